@@ -1,0 +1,96 @@
+//! Decoded samples in host memory.
+
+use crate::{Result, Sample, SurfaceLayout, ensure, error, memory};
+
+/// Where an image was decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// On the host's processors.
+    Cpu,
+    /// On the CUDA device with this ordinal.
+    Cuda(u32),
+}
+
+impl std::fmt::Display for Backend {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+        }
+    }
+}
+
+/// An image in host memory.
+#[derive(Clone)]
+pub struct DecodedImage {
+    layout: SurfaceLayout,
+    /// Words, so that the bytes are aligned for every sample type.
+    words: Vec<u32>,
+    backend: Backend,
+    warnings: Vec<String>,
+}
+
+impl DecodedImage {
+    /// Allocates zeros and lets `fill` write the samples and return the warnings.
+    #[doc(hidden)]
+    pub fn fill(
+        layout: SurfaceLayout,
+        backend: Backend,
+        fill: impl FnOnce(&mut [u8]) -> Result<Vec<String>>,
+    ) -> Result<Self> {
+        let mut words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u32>()))?;
+        let warnings = fill(&mut bytemuck::cast_slice_mut(&mut words)[..layout.byte_len()])?;
+        Ok(Self { layout, words, backend, warnings })
+    }
+
+    /// The size, sample type and strides.
+    pub fn layout(&self) -> &SurfaceLayout {
+        &self.layout
+    }
+
+    /// Where the image was decoded.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// The damage that lenient decoding passed over.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The samples as bytes, in the host's byte order.
+    pub fn as_bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.layout.byte_len()]
+    }
+
+    /// The samples as bytes that can be changed.
+    pub fn as_bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.layout.byte_len()]
+    }
+
+    /// The samples, in the layout's order. Fails unless `T` is the layout's sample type.
+    pub fn samples<T: Sample>(&self) -> Result<&[T]> {
+        let actual = self.layout.sample_type();
+        ensure!(T::TYPE == actual, InvalidArgument, "the samples are {actual}, not {}", T::TYPE);
+        Ok(bytemuck::cast_slice(self.as_bytes()))
+    }
+
+    /// The samples of one channel, row by row.
+    pub fn channel<T: Sample>(&self, index: usize) -> Result<impl Iterator<Item = T>> {
+        let (samples, channels) = (self.samples::<T>()?, self.layout.channels());
+        let missing = || error!(InvalidArgument, "there is no channel {index} among {}", channels.len());
+        let channel = *channels.get(index).ok_or_else(missing)?;
+        Ok((0..channel.height as usize).flat_map(move |y| {
+            let row = channel.offset + y * channel.row_stride;
+            (0..channel.width as usize)
+                .map(move |x| samples[(row + x * channel.pixel_stride) / size_of::<T>()])
+        }))
+    }
+}
+
+impl std::fmt::Debug for DecodedImage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DecodedImage({}, from {})", self.layout, self.backend)
+    }
+}

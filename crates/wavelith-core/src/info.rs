@@ -1,0 +1,111 @@
+//! What a codestream's headers say.
+
+use crate::SampleType;
+
+/// The coding of an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Codec {
+    /// JPEG 2000 Part 1 (ITU-T T.800).
+    Jpeg2000,
+    /// High-throughput JPEG 2000 (ITU-T T.814), perhaps mixed with Part 1 blocks.
+    Htj2k,
+    /// JPEG XR (ITU-T T.832).
+    JpegXr,
+}
+
+impl std::fmt::Display for Codec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Jpeg2000 => "JPEG 2000",
+            Self::Htj2k => "HTJ2K",
+            Self::JpegXr => "JPEG XR",
+        })
+    }
+}
+
+/// The colour space that a file declares for its stored samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ColourSpace {
+    /// The file does not say, or names a space that is not listed here.
+    Unknown,
+    /// One channel of brightness.
+    Gray,
+    /// Red, green and blue.
+    Rgb,
+    /// Luma and two chroma channels, which decode to RGB by default.
+    Ycc,
+    /// Cyan, magenta, yellow and black.
+    Cmyk,
+    /// CIELab.
+    Lab,
+    /// An ICC profile says.
+    Icc,
+}
+
+/// One stored component.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ComponentInfo {
+    /// Samples in a row.
+    pub width: u32,
+    /// Rows.
+    pub height: u32,
+    /// Bits in a sample, the sign included.
+    pub bits: u8,
+    /// Whether samples can be negative.
+    pub signed: bool,
+}
+
+impl ComponentInfo {
+    #[doc(hidden)]
+    pub fn new(width: u32, height: u32, bits: u8, signed: bool) -> Self {
+        Self { width, height, bits, signed }
+    }
+}
+
+/// Facts about one coded image, read from its headers alone.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ImageInfo {
+    /// How it is coded.
+    pub codec: Codec,
+    /// Columns of the default output.
+    pub width: u32,
+    /// Rows of the default output.
+    pub height: u32,
+    /// Channels of the default output.
+    pub channels: usize,
+    /// Sample type of the default output.
+    pub sample_type: SampleType,
+    /// The components of the raw output.
+    pub components: Vec<ComponentInfo>,
+    /// The declared colour space.
+    pub colour_space: ColourSpace,
+    /// The embedded ICC profile. Decoding never applies it.
+    pub icc_profile: Option<Vec<u8>>,
+    /// The largest reduction that the main header allows.
+    pub max_reduce: u8,
+    /// Further facts for people, as names and values. They may change between releases, and values
+    /// may hold any text from the file.
+    pub details: Vec<(&'static str, String)>,
+}
+
+impl ImageInfo {
+    #[doc(hidden)]
+    pub fn new(codec: Codec, width: u32, height: u32, channels: usize, sample_type: SampleType) -> Self {
+        Self {
+            codec,
+            width,
+            height,
+            channels,
+            sample_type,
+            components: Vec::new(),
+            colour_space: ColourSpace::Unknown,
+            icc_profile: None,
+            max_reduce: 0,
+            details: Vec::new(),
+        }
+    }
+}
