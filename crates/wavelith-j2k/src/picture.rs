@@ -1,0 +1,207 @@
+//! From components to the picture that was asked for: which samples are needed, and what they become.
+
+use wavelith_core::output::{Declared, Output};
+use wavelith_core::{Colour, ColourSpace, DecodeOptions, Result, SampleType, ensure, error};
+
+use crate::Rect;
+use crate::syntax::{Boxes, Channel, MainHeader, Size};
+
+/// Where one channel of a composed picture comes from. In order: pick, look up, rewrap.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    /// The component, which is a plane of [`Compose::components`].
+    pub component: usize,
+    /// Pixels from one sample to the next, across and down.
+    pub step: [u32; 2],
+    /// Pixel `x` takes sample `max(x + phase, 0) / step`, or the last if there are fewer; so for `y`.
+    pub phase: [i32; 2],
+    /// The values that samples index, clamped to its ends. Empty if samples stand for themselves.
+    pub palette: Vec<i32>,
+    /// Top bits of the 32 to replace by the sign, or by zeros if the output's native type is unsigned.
+    /// This reads the same bits with the other signedness, as DICOM headers can demand.
+    pub rewrap: u8,
+}
+
+/// The conversion of the first three channels from YCbCr, after their [`Source`]s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ycc {
+    /// The value of neutral chroma.
+    pub neutral: i32,
+    /// The least and greatest result.
+    pub range: (i32, i32),
+}
+
+impl Ycc {
+    /// The factors of BT.601 times 2^16: Cr in red, Cb and Cr in green, Cb in blue.
+    pub const FACTORS: [i32; 4] = [91881, -22554, -46802, 116130];
+
+    /// Red, green and blue, rounded to nearest.
+    #[inline]
+    pub fn to_rgb(self, [y, cb, cr]: [i32; 3]) -> [i32; 3] {
+        let [cb, cr] = [cb, cr].map(|chroma| i64::from(chroma.wrapping_sub(self.neutral)));
+        let [cr_red, cb_green, cr_green, cb_blue] = Self::FACTORS.map(i64::from);
+        [cr_red * cr, cb_green * cb + cr_green * cr, cb_blue * cb].map(|term| {
+            (i64::from(y) + ((term + 0x8000) >> 16)).clamp(self.range.0.into(), self.range.1.into()) as i32
+        })
+    }
+}
+
+/// A second step for pictures that are more than their components side by side.
+///
+/// It works on whole components because a pixel's chroma sample can lie in the next tile.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compose {
+    /// Where tiles store: a plane for each component, unconverted.
+    pub components: Output,
+    /// A source for each channel of the plan's output.
+    pub sources: Vec<Source>,
+    /// The colour conversion, if any.
+    pub ycc: Option<Ycc>,
+}
+
+/// The answer to a request.
+#[derive(Debug)]
+pub struct Picture {
+    pub output: Output,
+    pub compose: Option<Compose>,
+    /// The samples needed of each component, on its reduced grid.
+    pub windows: Vec<Rect>,
+}
+
+/// Points of the reference grid from one pixel to the next: the coarsest grid with every sample on it.
+pub fn pixel_step(size: &Size) -> [u32; 2] {
+    fn gcd(a: u32, b: u32) -> u32 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    [0, 1].map(|axis| size.components.iter().fold(0, |step, component| gcd(step, component.step[axis])))
+}
+
+/// The narrowest type that holds samples of all these `(bits, signed)`.
+pub fn common_type(depths: impl Iterator<Item = (u8, bool)> + Clone) -> Result<SampleType> {
+    let signed = depths.clone().any(|depth| depth.1);
+    let bits = depths.map(|depth| depth.0 + u8::from(signed && !depth.1)).max().unwrap_or(0);
+    SampleType::for_depth(bits, signed)
+        .ok_or_else(|| error!(Unsupported, "the image mixes signed and 32-bit unsigned samples"))
+}
+
+/// The space of the stored samples: by the boxes, else the codestream, else the container.
+pub fn colour_space(boxes: &Boxes, main: &MainHeader, declared: Declared) -> ColourSpace {
+    match (boxes.colour_space, &main.size.components[..]) {
+        (Some(space), _) if space != ColourSpace::Unknown => space,
+        _ if main.coding.transforms_colour => ColourSpace::Rgb,
+        // Nobody subsamples green and blue.
+        (_, [y, cb, cr]) if cb.step == cr.step && cb.step > y.step => ColourSpace::Ycc,
+        _ if declared.ycc == Some(true) => ColourSpace::Ycc,
+        _ => ColourSpace::Unknown,
+    }
+}
+
+impl Picture {
+    pub fn new(
+        boxes: &Boxes,
+        main: &MainHeader,
+        options: &DecodeOptions,
+        declared: Declared,
+    ) -> Result<Self> {
+        let (components, reduce) = (&main.size.components, options.reduce);
+        ensure!(reduce <= 32, InvalidArgument, "cannot reduce {reduce} times: the format allows 32");
+        let unit = pixel_step(&main.size);
+        let step_of = |component: usize| [0, 1].map(|axis| components[component].step[axis] / unit[axis]);
+        let whole = main.size.image.subsampled(unit);
+        let region = options.region_within(whole.width(), whole.height())?;
+        let (x0, y0) = (whole.x0 + region.x, whole.y0 + region.y);
+        let pixels = Rect { x0, y0, x1: x0 + region.width, y1: y0 + region.height }.reduced(reduce);
+        ensure!(!pixels.is_empty(), InvalidArgument, "{region} has no pixels after reducing {reduce} times");
+
+        let stored = common_type(components.iter().map(|component| (component.bits, component.signed)))?;
+        let sizes = |windows: &[Rect]| {
+            windows.iter().map(|window| (window.width(), window.height())).collect::<Vec<_>>()
+        };
+        if options.raw {
+            let windows: Vec<_> =
+                (0..components.len()).map(|index| pixels.subsampled(step_of(index))).collect();
+            return Ok(Self {
+                output: Output::new(stored, &sizes(&windows), options)?,
+                compose: None,
+                windows,
+            });
+        }
+
+        let channels = boxes.channels(components)?;
+        let natural = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
+        let native = declared.sample_type.map_or(natural, |declared| {
+            let bits = 8 * declared.size().max(natural.size()) as u8;
+            SampleType::for_depth(bits, declared.is_signed()).unwrap_or(natural)
+        });
+        let output = Output::new(native, &vec![(pixels.width(), pixels.height()); channels.len()], options)?;
+        let ycc = match options.colour {
+            Colour::Auto
+                if channels.len() >= 3 && colour_space(boxes, main, declared) == ColourSpace::Ycc =>
+            {
+                Some(ycc(&channels)?)
+            }
+            Colour::Ycc => Some(ycc(&channels)?),
+            _ => None,
+        };
+        let windows: Vec<_> = (0..components.len())
+            .map(|index| covering(pixels, whole.reduced(reduce), step_of(index)))
+            .collect();
+        let rewraps = native.is_signed() != natural.is_signed();
+        let is_direct = |(index, channel): (usize, &Channel)| {
+            channel.component == index && channel.palette.is_empty() && step_of(index) == [1, 1]
+        };
+        if ycc.is_none()
+            && !rewraps
+            && channels.len() == components.len()
+            && channels.iter().enumerate().all(is_direct)
+        {
+            return Ok(Self { output, compose: None, windows });
+        }
+
+        let source = |Channel { component, palette, bits, .. }| {
+            let (window, step): (Rect, _) = (windows[component], step_of(component));
+            ensure!(
+                !window.is_empty(),
+                Unsupported,
+                "component {component} has no samples at this size; decode it raw"
+            );
+            let phase = [(pixels.x0, window.x0, step[0]), (pixels.y0, window.y0, step[1])]
+                .map(|(pixel, sample, step)| pixel.wrapping_sub(sample.wrapping_mul(step)) as i32);
+            Ok(Source { component, step, phase, palette, rewrap: if rewraps { 32 - bits } else { 0 } })
+        };
+        let sources = channels.into_iter().map(source).collect::<Result<_>>()?;
+        let planes = DecodeOptions::new().with_raw(true).with_max_bytes(options.max_bytes.saturating_mul(4));
+        let components = Output::new(stored, &sizes(&windows), &planes)?;
+        Ok(Self { output, compose: Some(Compose { components, sources, ycc }), windows })
+    }
+}
+
+/// The samples that `pixels` of the picture `whole` repeat: each takes the last one at or before it.
+fn covering(pixels: Rect, whole: Rect, step: [u32; 2]) -> Rect {
+    let all = whole.subsampled(step);
+    if all.is_empty() {
+        return all;
+    }
+    let last = Rect { x1: pixels.x1 - 1, y1: pixels.y1 - 1, ..pixels };
+    let inclusive = last.map(|axis, at| (at / step[axis]).max([all.x0, all.y0][axis]));
+    Rect { x1: inclusive.x1 + 1, y1: inclusive.y1 + 1, ..inclusive }
+}
+
+fn ycc(channels: &[Channel]) -> Result<Ycc> {
+    let [y, cb, cr, ..] = channels else {
+        return Err(error!(
+            InvalidArgument,
+            "YCbCr needs three channels, and the image has {}",
+            channels.len()
+        ));
+    };
+    let alike = cb.bits == y.bits && cr.bits == y.bits && cb.signed == cr.signed && y.bits < 32;
+    ensure!(
+        alike,
+        Unsupported,
+        "the YCbCr channels differ in depth or have 32 bits; decode with the colour unchanged"
+    );
+    let half = 1 << (y.bits - 1);
+    let range = if y.signed { (-half, half - 1) } else { (0, half - 1 + half) };
+    Ok(Ycc { neutral: if cb.signed { 0 } else { half }, range })
+}

@@ -1,0 +1,14 @@
+//! The file's syntax: boxes (T.800 annex I) and marker segments (annex A).
+
+mod boxes;
+mod codestream;
+mod coding;
+mod markers;
+mod reader;
+mod size;
+
+pub use boxes::{Boxes, Channel, recognises};
+pub use codestream::{MainHeader, TilePart, TileParts};
+pub use coding::{BlockStyle, Coding, ComponentCoding, Order, Progression};
+pub use markers::{EPH, SOP};
+pub use size::{Component, Size};

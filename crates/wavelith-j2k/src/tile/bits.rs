@@ -1,0 +1,54 @@
+//! The bits of a packet header, in which a byte after 0xFF has only seven (T.800 B.10.1).
+
+/// Past the end it gives zeros, so that callers check once, with [`Self::finish`].
+pub struct HeaderBits<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// The last bytes read, of which the low `count` bits are unused.
+    buffer: u64,
+    count: u32,
+    after_ff: bool,
+}
+
+impl<'a> HeaderBits<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, at: 0, buffer: 0, count: 0, after_ff: false }
+    }
+
+    /// A number of up to 32 bits.
+    #[inline]
+    pub fn read(&mut self, bits: u32) -> u32 {
+        while self.count < bits {
+            let (byte, width) = (self.bytes.get(self.at).copied().unwrap_or(0), 8 - u32::from(self.after_ff));
+            self.buffer = self.buffer << width | u64::from(byte) & ((1 << width) - 1);
+            (self.at, self.count, self.after_ff) = (self.at + 1, self.count + width, byte == 0xff);
+        }
+        self.count -= bits;
+        (self.buffer >> self.count & ((1 << bits) - 1)) as u32
+    }
+
+    #[inline]
+    pub fn flag(&mut self) -> bool {
+        self.read(1) != 0
+    }
+
+    /// The header's length, unless it ran past the end. A header never ends on 0xFF.
+    pub fn finish(self) -> Option<usize> {
+        Some(self.at + usize::from(self.after_ff)).filter(|&len| len <= self.bytes.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drops_the_stuffed_bit() {
+        let mut bits = HeaderBits::new(&[0xff, 0x40, 0xff, 0x00]);
+        assert_eq!((bits.read(10), bits.read(5), bits.read(3)), (0b11_1111_1110, 0, 7));
+        assert_eq!(bits.finish(), Some(4));
+        let mut bits = HeaderBits::new(&[0x80]);
+        assert_eq!(bits.read(9), 256);
+        assert_eq!(bits.finish(), None);
+    }
+}

@@ -1,0 +1,122 @@
+//! The tables of one tile, and how its packets fill them.
+
+mod bits;
+mod geometry;
+mod packet;
+mod progression;
+mod segments;
+mod tables;
+mod tag_tree;
+
+use std::cell::RefCell;
+
+use wavelith_core::{DecodeOptions, Error, ErrorKind, Result, ensure, error};
+
+use self::geometry::Geometry;
+use self::packet::{PacketReader, PacketTables};
+use self::progression::Sequence;
+pub use self::tables::{Band, Block, Level, Piece, Tile, TileComponent};
+use crate::Rect;
+use crate::limits::Allowances;
+use crate::syntax::{Coding, MainHeader, TilePart, TileParts};
+
+/// What planning needs only while it runs.
+#[derive(Default)]
+struct Scratch {
+    geometry: Geometry,
+    sequence: Sequence,
+    packets: PacketTables,
+}
+
+/// A thread frees its scratch after a tile with more precincts and blocks than this.
+const MAX_KEPT_ENTRIES: usize = 1 << 16;
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+/// What the tiles of one plan have in common.
+pub struct Request<'r> {
+    pub file: &'r [u8],
+    pub main: &'r MainHeader<'r>,
+    pub parts: &'r TileParts<'r>,
+    /// The samples needed of each component, on its reduced grid.
+    pub windows: &'r [Rect],
+    pub options: &'r DecodeOptions,
+    /// How many tiles the plan has.
+    pub tile_count: usize,
+}
+
+impl Request<'_> {
+    pub fn plan(&self, index: u16) -> Result<Tile> {
+        SCRATCH.with_borrow_mut(|scratch| {
+            let tile = self.plan_with(index, scratch);
+            if scratch.geometry.precincts + scratch.packets.len() > MAX_KEPT_ENTRIES {
+                *scratch = Scratch::default();
+            }
+            tile.map_err(|error| in_tile(error, index))
+        })
+    }
+
+    fn plan_with(&self, index: u16, scratch: &mut Scratch) -> Result<Tile> {
+        let coding = self.main.coding.for_tile(self.parts.of(index).iter().map(|part| part.header))?;
+        let mut allowances = Allowances::for_one_of(self.tile_count);
+        let mut tile = scratch.geometry.lay_out(self, index, &coding, &mut allowances)?;
+        match self.read_packets(&mut tile, &coding, scratch, allowances) {
+            Err(error)
+                if self.options.lenient
+                    && matches!(error.kind(), ErrorKind::Truncated | ErrorKind::Corrupt) =>
+            {
+                tile.damage = Some(in_tile(error, index));
+            }
+            result => result?,
+        }
+        Ok(tile)
+    }
+
+    fn read_packets(
+        &self,
+        tile: &mut Tile,
+        coding: &Coding,
+        scratch: &mut Scratch,
+        allowances: Allowances,
+    ) -> Result<()> {
+        let parts = self.parts.of(tile.index());
+        if parts.is_empty() {
+            return Err(self.blame("it is missing"));
+        }
+        let packed = self.parts.packed_headers(tile.index());
+        let Scratch { geometry, sequence, packets } = scratch;
+        let mut reader =
+            PacketReader::new(self.file, parts, packed.as_deref(), geometry, packets, tile, allowances)?;
+        let complete = sequence.read_all(geometry, coding, &mut reader);
+
+        let missing: usize = parts.iter().map(|part| part.missing).sum();
+        ensure!(missing == 0, Truncated, "the data ends {missing} bytes before the end of a tile-part");
+        if complete? || self.ends_on_purpose(parts) {
+            Ok(())
+        } else {
+            Err(self.blame("some of its packets are missing"))
+        }
+    }
+
+    /// An encoder may leave out a tile's last packets. A file cut between two packets looks the
+    /// same, so something else must show that all the parts are here.
+    fn ends_on_purpose(&self, parts: &[TilePart]) -> bool {
+        let claimed = parts.iter().map(|part| usize::from(part.claimed_parts)).max().unwrap_or(0);
+        let counted = claimed > 0 && parts.iter().all(|part| !part.open_ended);
+        parts.len() >= claimed && (counted || self.parts.interruption.is_none())
+    }
+
+    /// An error for missing data, with the reason why the tile-parts stopped, if they did.
+    fn blame(&self, what: &str) -> Error {
+        match &self.parts.interruption {
+            Some(cause) => cause.clone().context(what),
+            None => error!(Truncated, "{what}"),
+        }
+    }
+}
+
+fn in_tile(error: Error, index: u16) -> Error {
+    error.context(format_args!("tile {index}"))
+}

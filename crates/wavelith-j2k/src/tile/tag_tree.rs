@@ -1,0 +1,74 @@
+//! Tag trees (T.800 B.10.2), whose nodes lie in a table that the caller owns.
+
+use super::bits::HeaderBits;
+
+/// What is known of one node: a lower bound, which may be its value.
+#[derive(Clone, Copy, Default)]
+pub struct Node {
+    bound: u16,
+    is_exact: bool,
+}
+
+/// The shape of a tree over `width` x `height` leaves. The root comes first in its table.
+#[derive(Clone, Copy)]
+pub struct TagTree {
+    last: [u32; 2],
+    levels: u32,
+}
+
+impl TagTree {
+    /// Both sides must be at least 1.
+    pub fn new(width: u32, height: u32) -> Self {
+        let last = [width - 1, height - 1];
+        Self { last, levels: u32::BITS - (last[0] | last[1]).leading_zeros() + 1 }
+    }
+
+    fn size(self, level: u32) -> [usize; 2] {
+        self.last.map(|last| (last >> level) as usize + 1)
+    }
+
+    pub fn node_count(self) -> usize {
+        (0..self.levels).map(|level| self.size(level)).map(|[width, height]| width * height).sum()
+    }
+
+    /// The value of leaf `(x, y)` if it is below `threshold`, reading only the bits that this takes.
+    #[inline]
+    pub fn value_below(
+        self,
+        threshold: u16,
+        [x, y]: [u32; 2],
+        nodes: &mut [Node],
+        bits: &mut HeaderBits,
+    ) -> Option<u16> {
+        let (mut bound, mut first) = (0, 0);
+        for level in (0..self.levels).rev() {
+            let [width, height] = self.size(level);
+            let node = &mut nodes[first + (y >> level) as usize * width + (x >> level) as usize];
+            node.bound = node.bound.max(bound);
+            while !node.is_exact {
+                if node.bound >= threshold {
+                    return None;
+                }
+                node.is_exact = bits.flag();
+                node.bound += u16::from(!node.is_exact);
+            }
+            (bound, first) = (node.bound, first + width * height);
+        }
+        Some(bound)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The first row of figure B.12: 01111 001 101 001 1011.
+    #[test]
+    fn decodes_the_example_of_the_standard() {
+        let tree = TagTree::new(6, 3);
+        let mut nodes = vec![Node::default(); tree.node_count()];
+        let mut bits = HeaderBits::new(&[0b0111_1001, 0b1010_0110, 0b1100_0000]);
+        let row: Vec<_> = (0..5).map(|x| tree.value_below(99, [x, 0], &mut nodes, &mut bits)).collect();
+        assert_eq!((nodes.len(), row), (27, [1, 3, 2, 3, 2].map(Some).to_vec()));
+    }
+}
