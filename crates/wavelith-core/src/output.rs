@@ -125,6 +125,12 @@ impl<'a> Writer<'a> {
         Writer { output: self.output, planes: planes.collect() }
     }
 
+    /// The same rows, for a shorter time: splitting the result leaves this writer whole.
+    pub fn reborrow(&mut self) -> Writer<'_> {
+        let planes = self.planes.iter_mut().map(|(first, bytes)| (*first, &mut **bytes));
+        Writer { output: self.output, planes: planes.collect() }
+    }
+
     /// The bytes of some pixels in a row of `channel`'s plane, and the samples in each pixel.
     fn pixels(&mut self, channel: usize, y: u32, columns: Range<usize>) -> (&mut [u8], usize) {
         let layout = &self.output.layout;

@@ -17,6 +17,7 @@ mod picture;
 mod plan;
 mod rect;
 mod syntax;
+pub mod tables;
 mod tile;
 
 pub use info::info;

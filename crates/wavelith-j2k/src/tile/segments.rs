@@ -5,9 +5,8 @@ use wavelith_core::{Result, ensure};
 
 use super::bits::HeaderBits;
 use crate::BlockStyle;
+use crate::tables::mq::PASSES_BEFORE_RAW;
 
-/// With bypass, the passes before the first raw one.
-const PASSES_BEFORE_RAW: u32 = 10;
 /// The value of Lblock before any increment.
 const FIRST_LENGTH_BITS: u32 = 3;
 

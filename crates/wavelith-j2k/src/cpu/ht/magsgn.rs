@@ -1,0 +1,140 @@
+//! The second step of the cleanup pass: magnitudes and signs (T.814 clauses 7.3.7 and 7.3.8).
+//!
+//! A lane decodes the two samples of one column. The quads' words and the row above fix every
+//! sample's length, a prefix sum turns lengths into positions, and a byte shuffle fetches the bits.
+
+use fearless_simd::prelude::*;
+
+use super::bits::View;
+use super::vlc::{E_1, E_K, GAMMA, Quads, RESIDUAL, RHO};
+use crate::cpu::simd::{LANES, load, store};
+
+/// The largest exponent bound for which one vector of the stream holds the bits of all its lanes.
+const NARROW_BOUND: u32 = 15;
+
+/// Each lane plus all the lanes before it.
+#[inline(always)]
+fn prefix_sum<S: Simd>(mut sums: S::u32s) -> S::u32s {
+    sums += sums.shift_elements_right::<1>(0);
+    sums += sums.shift_elements_right::<2>(0);
+    if S::u32s::LEN > 4 {
+        sums += sums.shift_elements_right::<4>(0);
+    }
+    if S::u32s::LEN > 8 {
+        sums += sums.shift_elements_right::<8>(0);
+    }
+    sums
+}
+
+/// At least 25 bits from each lane's position in `window`.
+#[inline(always)]
+fn shuffle_bits<S: Simd>(simd: S, window: S::u8s, positions: S::u32s) -> S::u32s {
+    let first_bytes = S::u8s::from_fn(simd, |at| (at as u8 % 16) & !3);
+    let spread = (positions >> 3).to_bytes().swizzle_dyn_within_blocks(first_bytes);
+    let indices = spread + S::u8s::from_fn(simd, |at| at as u8 % 4);
+    window.swizzle_dyn(indices).bitcast::<S::u32s>() >> (positions & 7)
+}
+
+struct Decoder<'a, S: Simd> {
+    simd: S,
+    stream: View<'a>,
+    position: usize,
+    /// The largest exponent bound so far.
+    largest: S::u32s,
+}
+
+impl<S: Simd> Decoder<'_, S> {
+    /// Decodes a vector of columns. `quads` has each column's quad, and `above` the `v` of the row
+    /// above from one column to the left. Returns the words of both rows, and the lower row's `v`.
+    #[inline(always)]
+    fn columns(&mut self, quads: S::u32s, above: &[u32]) -> [S::u32s; 3] {
+        let simd = self.simd;
+        let one = S::u32s::splat(simd, 1);
+
+        // Kappa is the highest bit of any `v` above the quad or beside those, and at least 1.
+        let sides = load::<S, S::u32s>(simd, above, 0) | load::<S, S::u32s>(simd, above, 2);
+        let other_column = S::u8s::from_fn(simd, |at| (at as u8 % 16) ^ 4);
+        let context =
+            sides | sides.to_bytes().swizzle_dyn_within_blocks(other_column).bitcast::<S::u32s>() | 2;
+        // A float's exponent finds it. Clearing the next bit down stops the float from rounding up.
+        let float = S::f32s::float_from((context & !(context >> 1)).bitcast::<S::i32s>());
+        let highest = (float.bitcast::<S::u32s>() >> 23) - 127;
+        let bound = quads.simd_ge(GAMMA).select(highest, one) + (quads & RESIDUAL);
+        self.largest = self.largest.max(bound);
+        let bound = bound & 31;
+
+        let patterns = quads >> S::u32s::from_fn(simd, |lane| lane as u32 % 2 * 2);
+        let mut significant = [S::mask32s::splat(simd, false); 2];
+        let mut lens = [one; 2];
+        for row in 0..2 {
+            significant[row] = (patterns & (1 << (RHO + row as u32))).simd_ne(0);
+            let known = patterns >> (E_K + row as u32) & 1;
+            lens[row] = significant[row].select(bound - known, S::u32s::splat(simd, 0));
+        }
+        let ends = prefix_sum::<S>(lens[0] + lens[1]);
+        let lower = ends - lens[1] + (self.position % 8) as u32;
+        let starts = [lower - lens[0], lower];
+        let mut values = starts;
+        if bound.simd_gt(NARROW_BOUND).any_true() {
+            for row in 0..2 {
+                for lane in 0..S::u32s::LEN {
+                    values[row][lane] =
+                        self.stream.peek(self.position / 8 * 8 + starts[row][lane] as usize) as u32;
+                }
+            }
+        } else {
+            let window = load(simd, self.stream.bytes(self.position), 0);
+            values = [shuffle_bits(simd, window, starts[0]), shuffle_bits(simd, window, starts[1])];
+        }
+        self.position = self.position.wrapping_add(ends[S::u32s::LEN - 1] as usize);
+
+        let mut words = values;
+        for row in 0..2 {
+            let top = one << lens[row];
+            let implied = (patterns & (1 << (E_1 + row as u32))).simd_ne(0);
+            let coded = values[row] & (top - 1);
+            values[row] = implied.select(coded | top, coded);
+            // `v` is twice the magnitude less one, plus the sign.
+            words[row] = significant[row].select(values[row] + 2, values[row]);
+        }
+        [words[0], words[1], values[1]]
+    }
+}
+
+/// Writes two rows of `words` for each row of quads, and returns the largest exponent bound.
+#[inline(always)]
+pub(super) fn decode<S: Simd>(
+    simd: S,
+    quads: &Quads,
+    stream: View,
+    edges: &mut Vec<u32>,
+    words: &mut [u32],
+    stride: usize,
+) -> u32 {
+    let lanes = S::u32s::LEN;
+    let mut decoder = Decoder { simd, stream, position: 0, largest: S::u32s::splat(simd, 0) };
+    // The `v` of the last row and of the next, each between zeros.
+    let edge_len = stride + 2 * LANES;
+    edges.clear();
+    edges.resize(2 * edge_len, 0);
+    let (mut above, mut below) = edges.split_at_mut(edge_len);
+    let quad_rows = quads.words.chunks_exact(quads.pitch).skip(1).zip(&quads.busy);
+    for ((quad_row, &busy), rows) in quad_rows.zip(words.chunks_exact_mut(2 * stride)) {
+        // Nothing significant lies just above an idle row, so `above` is zeros and can stay.
+        if !busy {
+            rows.fill(0);
+            continue;
+        }
+        let (upper, lower) = rows.split_at_mut(stride);
+        for x in (0..stride).step_by(lanes) {
+            let quads: S::u32s = load(simd, quad_row, x / 2);
+            let [top, bottom, edge] =
+                decoder.columns(quads.zip_low(quads), &above[LANES - 1 + x..][..lanes + 2]);
+            store(top, upper, x);
+            store(bottom, lower, x);
+            store(edge, below, LANES + x);
+        }
+        std::mem::swap(&mut above, &mut below);
+    }
+    decoder.largest.reduce_max()
+}

@@ -1,0 +1,106 @@
+//! From the rows of a few components to the output: colour transform, rounding and level shift
+//! (T.800 Annex G).
+
+use fearless_simd::prelude::*;
+use wavelith_core::output::Writer;
+
+use super::simd::{load, store};
+use crate::Component;
+use crate::tables::transform::ICT;
+
+/// The most channels that are stored together.
+pub(super) const MAX_CHANNELS: usize = 4;
+/// The pixels that are finished at a time, so that they stay in the first-level cache.
+const RUN: usize = 512;
+
+/// How one component's values become samples.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Depth {
+    reversible: bool,
+    /// The least value. The greatest is its complement.
+    least: i32,
+    shift: i32,
+}
+
+impl Depth {
+    pub fn new(component: &Component, reversible: bool) -> Self {
+        let least = component.centred_range().0;
+        Self { reversible, least, shift: if component.signed { 0 } else { least.wrapping_neg() } }
+    }
+
+    #[inline(always)]
+    fn sample<S: Simd>(self, word: S::i32s) -> S::i32s {
+        let value = if self.reversible {
+            word
+        } else {
+            S::i32s::truncate_from_precise(word.bitcast::<S::f32s>().round_ties_even())
+        };
+        value.max(self.least).min(!self.least) + self.shift
+    }
+}
+
+/// The inverse RCT or ICT.
+#[inline(always)]
+fn to_rgb<S: Simd>(reversible: bool, y: S::i32s, cb: S::i32s, cr: S::i32s) -> [S::i32s; 3] {
+    if reversible {
+        let green = y - ((cb + cr) >> 2);
+        return [cr + green, green, cb + green];
+    }
+    let (y, cb, cr): (S::f32s, S::f32s, S::f32s) = (y.bitcast(), cb.bitcast(), cr.bitcast());
+    let [cr_red, cb_green, cr_green, cb_blue] = ICT;
+    [(y + cr * cr_red).bitcast(), (y - cb * cb_green - cr * cr_green).bitcast(), (y + cb * cb_blue).bitcast()]
+}
+
+/// Up to [`MAX_CHANNELS`] channels that follow each other and cover the same pixels.
+pub(super) struct Channels {
+    pub first: usize,
+    pub depths: [Depth; MAX_CHANNELS],
+    /// Whether the first three take the colour transform.
+    pub transforms_colour: bool,
+    /// The output's column where rows start, and their length.
+    pub x: u32,
+    pub width: usize,
+}
+
+#[repr(align(64))]
+pub(super) struct Runs([[i32; RUN]; MAX_CHANNELS]);
+
+impl Default for Runs {
+    fn default() -> Self {
+        Self([[0; _]; _])
+    }
+}
+
+impl Channels {
+    /// Stores row `y` of the output. The `rows` are padded to whole vectors.
+    #[inline(always)]
+    pub fn store<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        rows: &[&[i32]],
+        y: u32,
+        runs: &mut Runs,
+        writer: &mut Writer,
+    ) {
+        let (depths, transforms_colour) = (self.depths, self.transforms_colour);
+        for start in (0..self.width).step_by(RUN) {
+            let len = RUN.min(self.width - start);
+            let rows: [_; N] = std::array::from_fn(|channel| &rows[channel][start..]);
+            for at in (0..len).step_by(S::i32s::LEN) {
+                let mut words = [S::i32s::splat(simd, 0); MAX_CHANNELS];
+                for channel in 0..N {
+                    words[channel] = load(simd, rows[channel], at);
+                }
+                if N >= 3 && transforms_colour {
+                    [words[0], words[1], words[2]] =
+                        to_rgb::<S>(depths[0].reversible, words[0], words[1], words[2]);
+                }
+                for channel in 0..N {
+                    store(depths[channel].sample::<S>(words[channel]), &mut runs.0[channel], at);
+                }
+            }
+            let samples = std::array::from_fn(|channel| &runs.0[channel][..len]);
+            writer.store::<N>(self.first, self.x + start as u32, y, samples);
+        }
+    }
+}
