@@ -7,7 +7,7 @@ use wavelith_core::{DecodeOptions, ImageInfo, Result, SurfaceLayout, bail, ensur
 
 /// Whether the bytes start like an image in one of the codecs.
 pub fn recognises(bytes: &[u8]) -> bool {
-    wavelith_j2k::recognises(bytes)
+    wavelith_j2k::recognises(bytes) || wavelith_jxr::recognises(bytes)
 }
 
 fn unknown<T>(bytes: &[u8]) -> Result<T> {
@@ -17,12 +17,19 @@ fn unknown<T>(bytes: &[u8]) -> Result<T> {
 
 /// Reads the headers of one coded image.
 pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
-    if wavelith_j2k::recognises(bytes) { wavelith_j2k::info(bytes) } else { unknown(bytes) }
+    if wavelith_j2k::recognises(bytes) {
+        wavelith_j2k::info(bytes)
+    } else if wavelith_jxr::recognises(bytes) {
+        wavelith_jxr::info(bytes)
+    } else {
+        unknown(bytes)
+    }
 }
 
 #[derive(Debug)]
 pub(crate) enum CodecPlan<'a> {
     J2k(wavelith_j2k::Plan<'a>),
+    Jxr(wavelith_jxr::Plan<'a>),
 }
 
 /// One coded image with its headers parsed and checked, ready to decode any number of times.
@@ -49,6 +56,8 @@ impl<'a> CudaDecodePlan<'a> {
         let bytes = bytes.into();
         let codec = if wavelith_j2k::recognises(&bytes) {
             CodecPlan::J2k(wavelith_j2k::Plan::new(bytes, options, declared)?)
+        } else if wavelith_jxr::recognises(&bytes) {
+            CodecPlan::Jxr(wavelith_jxr::Plan::new(bytes, options, declared)?)
         } else {
             return unknown(&bytes);
         };
@@ -64,6 +73,7 @@ impl<'a> CudaDecodePlan<'a> {
     pub fn warnings(&self) -> &[String] {
         match &self.codec {
             CodecPlan::J2k(plan) => plan.warnings(),
+            CodecPlan::Jxr(plan) => plan.warnings(),
         }
     }
 
@@ -72,12 +82,14 @@ impl<'a> CudaDecodePlan<'a> {
     pub fn decode_on_cpu(&self, out: &mut [u8]) -> Result<Vec<String>> {
         match &self.codec {
             CodecPlan::J2k(plan) => plan.decode(out),
+            CodecPlan::Jxr(plan) => plan.decode(out),
         }
     }
 
     pub(crate) fn output(&self) -> &Output {
         match &self.codec {
             CodecPlan::J2k(plan) => plan.output(),
+            CodecPlan::Jxr(plan) => plan.output(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! From components to the picture that was asked for: which samples are needed, and what they become.
 
+pub use wavelith_core::output::Ycc;
 use wavelith_core::output::{Declared, Output};
 use wavelith_core::{Colour, ColourSpace, DecodeOptions, Result, SampleType, ensure, error};
 
@@ -20,30 +21,6 @@ pub struct Source {
     /// Top bits of the 32 to replace by the sign, or by zeros if the output's native type is unsigned.
     /// This reads the same bits with the other signedness, as DICOM headers can demand.
     pub rewrap: u8,
-}
-
-/// The conversion of the first three channels from YCbCr, after their [`Source`]s.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ycc {
-    /// The value of neutral chroma.
-    pub neutral: i32,
-    /// The least and greatest result.
-    pub range: (i32, i32),
-}
-
-impl Ycc {
-    /// The factors of BT.601 times 2^16: Cr in red, Cb and Cr in green, Cb in blue.
-    pub const FACTORS: [i32; 4] = [91881, -22554, -46802, 116130];
-
-    /// Red, green and blue, rounded to nearest.
-    #[inline]
-    pub fn to_rgb(self, [y, cb, cr]: [i32; 3]) -> [i32; 3] {
-        let [cb, cr] = [cb, cr].map(|chroma| i64::from(chroma.wrapping_sub(self.neutral)));
-        let [cr_red, cb_green, cr_green, cb_blue] = Self::FACTORS.map(i64::from);
-        [cr_red * cr, cb_green * cb + cr_green * cr, cb_blue * cb].map(|term| {
-            (i64::from(y) + ((term + 0x8000) >> 16)).clamp(self.range.0.into(), self.range.1.into()) as i32
-        })
-    }
 }
 
 /// A second step for pictures that are more than their components side by side.

@@ -1,0 +1,222 @@
+//! The highpass and flexbits bands of a plane: MB_HP, MB_FLEXBITS, their prediction and staging.
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{i32x16, prelude::*};
+
+use super::block::{BlockCodes, Scan};
+use super::lowpass::Direction;
+use super::pattern::Patterns;
+use super::refinement::{self, Model};
+use crate::bits::Bits;
+use crate::header::{Format, HIGHPASS, Plane};
+use crate::staged::Unit;
+
+/// The place in a staged row of each block in coding order, at full size and subsampled.
+const LANES: [[u8; 16]; 2] = [
+    [0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15],
+    [0, 1, 4, 5, 8, 9, 12, 13, 0, 0, 0, 0, 0, 0, 0, 0],
+];
+
+/// One channel of a macroblock, by coefficient and then by block.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(C, align(64))]
+struct Rows {
+    /// All zeros between channels.
+    values: [[i32; 16]; 16],
+    /// What [`refinement::locate`] found.
+    flexbits: [[u16; 16]; 16],
+}
+
+impl Rows {
+    #[inline(always)]
+    fn locate_flexbits(&mut self, bits: &mut Bits, lane: usize, len: u32) {
+        let Self { values, flexbits } = self;
+        refinement::locate(
+            bits,
+            len,
+            |index| values[index][lane],
+            |index, word| flexbits[index][lane] = word,
+        );
+    }
+}
+
+/// Where the flexbits are.
+pub enum Flexbits<'r, 'a> {
+    Absent,
+    /// After the run-level codes of each block.
+    Inline,
+    Apart(&'r mut Bits<'a>),
+}
+
+pub struct Highpass {
+    format: Format,
+    pub patterns: Patterns,
+    pub codes: BlockCodes,
+    /// For macroblocks that are not predicted from above, and for those that are.
+    pub scans: [Scan; 2],
+    model: Model,
+    /// Coded luma and chroma coefficients of the macroblock so far.
+    counts: [u32; 2],
+    /// How many of the lowest bits the encoder left out.
+    pub trim: u32,
+    rows: Rows,
+}
+
+impl Highpass {
+    pub fn new(plane: &Plane) -> Self {
+        Self {
+            format: plane.format,
+            patterns: Patterns::new(plane),
+            codes: BlockCodes::new(),
+            scans: [Scan::HORIZONTAL, Scan::VERTICAL],
+            model: Model::new(HIGHPASS, plane),
+            counts: [0; 2],
+            trim: 0,
+            rows: Rows::zeroed(),
+        }
+    }
+
+    pub fn adapt(&mut self) {
+        self.patterns.adapt();
+        self.codes.adapt();
+    }
+
+    /// Reads one channel of a macroblock, and returns whether any coefficient may not be zero.
+    #[inline(always)]
+    pub fn read<S: Simd>(
+        &mut self,
+        simd: S,
+        stream: &mut Bits,
+        flexbits: &mut Flexbits,
+        channel: usize,
+        direction: Direction,
+    ) -> bool {
+        let (class, [columns, rows]) = (usize::from(channel > 0), self.format.subsampling(channel));
+        let (lanes, mut pattern) =
+            (&LANES[columns][..16 >> (columns + rows)], self.patterns.current[channel]);
+        let shift = self.model.bits[class];
+        let len = if matches!(flexbits, Flexbits::Absent) { 0 } else { shift.saturating_sub(self.trim) };
+        if pattern == 0 && len == 0 {
+            return false;
+        }
+        if len > 0 && columns > 0 {
+            self.rows.flexbits = Zeroable::zeroed();
+        }
+        let mut bits = *stream;
+        if len > 0 && matches!(flexbits, Flexbits::Inline) {
+            for &lane in lanes {
+                if pattern & 1 != 0 {
+                    self.read_block(&mut bits, class, direction, lane);
+                }
+                self.rows.locate_flexbits(&mut bits, usize::from(lane) % 16, len);
+                pattern >>= 1;
+            }
+        }
+        while pattern != 0 {
+            self.read_block(&mut bits, class, direction, LANES[columns][pattern.trailing_zeros() as usize]);
+            pattern &= pattern - 1;
+        }
+        *stream = bits;
+        if let (1.., Flexbits::Apart(stream)) = (len, flexbits) {
+            let mut bits = **stream;
+            for &lane in lanes {
+                self.rows.locate_flexbits(&mut bits, usize::from(lane) % 16, len);
+            }
+            **stream = bits;
+        }
+        if shift > 0 {
+            for (values, found) in self.rows.values.iter_mut().zip(&self.rows.flexbits).skip(1) {
+                let coarse = i32x16::load_array_ref(simd, values);
+                refinement::refine(simd, coarse, found, shift, len).store_array(values);
+            }
+        }
+        self.predict(simd, direction);
+        true
+    }
+
+    #[inline(always)]
+    fn read_block(&mut self, bits: &mut Bits, class: usize, direction: Direction, lane: u8) {
+        let (scan, values) =
+            (&mut self.scans[usize::from(direction == Direction::Above)], &mut self.rows.values);
+        self.counts[class] += self.codes.readers[class].read(
+            bits,
+            0,
+            #[inline(always)]
+            |place, value| values[scan.visit(place)][usize::from(lane) % 16] = value,
+        );
+    }
+
+    /// Adds up three coefficients along the rows or the columns of blocks.
+    #[inline(always)]
+    fn predict<S: Simd>(&mut self, simd: S, direction: Direction) {
+        let (zeros, values) = (i32x16::splat(simd, 0), &mut self.rows.values);
+        match direction {
+            Direction::Left => {
+                for index in [4, 8, 12] {
+                    let row = i32x16::load_array_ref(simd, &values[index]);
+                    let pairs = row + zeros.slide_within_blocks::<3>(row);
+                    (pairs + zeros.slide_within_blocks::<2>(pairs)).store_array(&mut values[index]);
+                }
+            }
+            Direction::Above => {
+                for index in [1, 2, 3] {
+                    let row = i32x16::load_array_ref(simd, &values[index]);
+                    let pairs = row + zeros.slide::<12>(row);
+                    (pairs + zeros.slide::<8>(pairs)).store_array(&mut values[index]);
+                }
+            }
+            Direction::Neither => {}
+        }
+    }
+
+    /// Moves the channel that was just read to the start of `words`, and returns how many it took.
+    #[inline(always)]
+    pub fn stage<S: Simd>(&mut self, simd: S, unit: &mut Unit, words: &mut [i32]) -> usize {
+        let mut magnitudes = i32x16::splat(simd, 0);
+        for values in &self.rows.values[1..] {
+            let row = i32x16::load_array_ref(simd, values);
+            magnitudes |= row ^ (row >> 31);
+        }
+        if magnitudes.simd_le(i32::from(i8::MAX)).all_true() {
+            self.stage_as(simd, unit, words, |value| value as i8)
+        } else if magnitudes.simd_le(i32::from(i16::MAX)).all_true() {
+            self.stage_as(simd, unit, words, |value| value as i16)
+        } else {
+            self.stage_as(simd, unit, words, |value| value)
+        }
+    }
+
+    #[inline(always)]
+    fn stage_as<S: Simd, T: Pod>(
+        &mut self,
+        simd: S,
+        unit: &mut Unit,
+        words: &mut [i32],
+        narrow: impl Fn(i32) -> T,
+    ) -> usize {
+        let rows = &mut bytemuck::cast_slice_mut::<_, T>(words).as_chunks_mut::<16>().0[..15];
+        let (mut count, mut present) = (0, 0);
+        for index in 1..16 {
+            let values = std::mem::take(&mut self.rows.values[index]);
+            for (narrowed, value) in rows[count].iter_mut().zip(values) {
+                *narrowed = narrow(value);
+            }
+            let kept = i32x16::load_array(simd, values).simd_eq(0).any_false();
+            count += usize::from(kept);
+            present |= u16::from(kept) << index;
+        }
+        (unit.rows, unit.width) = (present, size_of::<T>() as u16);
+        count * size_of::<[T; 16]>() / size_of::<i32>()
+    }
+
+    /// Drops the channel that was just read.
+    #[inline(always)]
+    pub fn discard(&mut self) {
+        self.rows.values = Zeroable::zeroed();
+    }
+
+    #[inline(always)]
+    pub fn end_macroblock(&mut self) {
+        self.model.update(std::mem::take(&mut self.counts));
+    }
+}

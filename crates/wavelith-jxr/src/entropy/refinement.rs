@@ -1,0 +1,118 @@
+//! The low bits of coefficients, which are stored plainly: how many there are, and reading them.
+
+use std::hint::select_unpredictable;
+
+use fearless_simd::{i32x16, prelude::*};
+
+use crate::bits::Bits;
+use crate::header::{DC, Format, HIGHPASS, Plane};
+
+/// The number of plain bits for luma and for chroma in one band. It moves so as to keep the number
+/// of run-level coded coefficients steady.
+pub struct Model {
+    pub bits: [u32; 2],
+    state: [i32; 2],
+    /// In sixteenths.
+    weights: [u32; 2],
+}
+
+impl Model {
+    pub fn new(band: usize, plane: &Plane) -> Self {
+        const LUMA: [u32; 3] = [240, 12, 1];
+        const CHROMA: [[u32; 16]; 3] = [
+            [0, 240, 120, 80, 60, 48, 40, 34, 30, 27, 24, 22, 20, 18, 17, 16],
+            [0, 12, 6, 4, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1],
+            [0, 16, 8, 5, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1],
+        ];
+        let chroma = match plane.format {
+            Format::Yuv420 => 16 * [120, 37, 2][band],
+            Format::Yuv422 => 16 * [120, 18, 1][band],
+            _ => CHROMA[band][plane.channels - 1] * if band == HIGHPASS { 1 } else { 16 },
+        };
+        Self {
+            bits: [4 * (HIGHPASS - DC - band) as u32; 2],
+            state: [0; 2],
+            weights: [16 * LUMA[band], chroma],
+        }
+    }
+
+    /// Takes in the numbers of coded luma and chroma coefficients of a macroblock.
+    #[inline(always)]
+    pub fn update(&mut self, counts: [u32; 2]) {
+        const TARGET: i32 = 70;
+        const MAX_BITS: u32 = 15;
+        for (class, count) in counts.into_iter().enumerate() {
+            let excess = ((count * self.weights[class] / 16) as i32 - TARGET) >> 2;
+            let push = (excess - 4 * excess.signum()).clamp(-16, 15);
+            let state = self.state[class] + select_unpredictable(excess.abs() >= 8, push, 0);
+            let bits = self.bits[class];
+            let moved = (bits + u32::from(state > 8)).saturating_sub(u32::from(state < -8)).min(MAX_BITS);
+            self.state[class] = select_unpredictable(moved == bits, state.clamp(-8, 8), 0);
+            self.bits[class] = moved;
+        }
+    }
+}
+
+/// Finds the `len` low bits of each of a block's 15 coefficients. A sign follows them only if they
+/// are not zero while the `coarse` value is, so the places depend on each other. This does no more
+/// than follow that chain: `put` gets the 16 bits from each place on, for [`refine`] to finish.
+#[inline(always)]
+pub fn locate(bits: &mut Bits, len: u32, coarse: impl Fn(usize) -> i32, put: impl FnMut(usize, u16)) {
+    const fn longest(per_refill: u32) -> u32 {
+        Bits::FILLED / per_refill - 1
+    }
+    if len <= longest(15) {
+        locate_in_groups::<15>(bits, len, coarse, put);
+    } else if len <= longest(8) {
+        locate_in_groups::<8>(bits, len, coarse, put);
+    } else {
+        locate_in_groups::<3>(bits, len, coarse, put);
+    }
+}
+
+#[inline(always)]
+fn locate_in_groups<const GROUP: usize>(
+    bits: &mut Bits,
+    len: u32,
+    coarse: impl Fn(usize) -> i32,
+    mut put: impl FnMut(usize, u16),
+) {
+    let (field, mut window) = (!(u64::MAX >> len), 1);
+    // Spelled out, so that every index is a constant. The coefficients come column by column.
+    macro_rules! each {
+        ($($turn:literal: $index:literal),*) => {$(
+            if $turn % GROUP == 0 {
+                // The lowest bit is a marker that counts how far the window has moved.
+                bits.skip(u64::trailing_zeros(window));
+                bits.refill();
+                window = bits.window() | 1;
+            }
+            put($index, (window >> 48) as u16);
+            let signed = window & select_unpredictable(coarse($index) == 0, field, 0) != 0;
+            window = select_unpredictable(signed, window << (len + 1), window << len);
+        )*};
+    }
+    each!(0: 4, 1: 8, 2: 12, 3: 1, 4: 5, 5: 9, 6: 13, 7: 2, 8: 6, 9: 10, 10: 14, 11: 3, 12: 7, 13: 11, 14: 15);
+    bits.skip(window.trailing_zeros());
+}
+
+/// Joins `coarse` values, which stand above `shift` bits, with the top `len` of those bits.
+#[inline(always)]
+pub fn refine<S: Simd>(simd: S, coarse: i32x16<S>, found: &[u16; 16], shift: u32, len: u32) -> i32x16<S> {
+    let found = i32x16::from_fn(
+        simd,
+        #[inline(always)]
+        |lane| found[lane].into(),
+    );
+    let low = found >> (16 - len) << (shift - len);
+    let negative = coarse.simd_eq(0).select(found << (16 + len), coarse) >> 31;
+    (coarse << shift) + ((low ^ negative) - negative)
+}
+
+/// Reads the `len` low bits of one coefficient, and its sign if that is still unknown.
+#[inline(always)]
+pub fn refine_one(bits: &mut Bits, coarse: i32, len: u32) -> i32 {
+    let low = bits.read(len) as i32;
+    let negative = (bits.take(u32::from(coarse == 0 && low != 0)) != 0) | (coarse < 0);
+    (coarse << len).wrapping_add(select_unpredictable(negative, -low, low))
+}
