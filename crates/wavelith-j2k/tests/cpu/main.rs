@@ -1,0 +1,60 @@
+//! The CPU decoder on the fixtures that `fixtures/make_j2k.py` writes.
+
+mod damage;
+mod expected;
+mod requests;
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use wavelith_core::output::Declared;
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, Sample, SampleType};
+use wavelith_j2k::Plan;
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures")
+}
+
+/// Each image's name and bytes.
+static IMAGES: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(|| {
+    let paths = std::fs::read_dir(fixtures().join("j2k")).unwrap().map(|entry| entry.unwrap().path());
+    let read =
+        |path: PathBuf| (path.file_name().unwrap().display().to_string(), std::fs::read(path).unwrap());
+    let mut images: Vec<_> = paths.map(read).collect();
+    images.sort();
+    images
+});
+
+fn image(name: &str) -> &'static [u8] {
+    &IMAGES.iter().find(|image| image.0 == name).expect(name).1
+}
+
+/// Decodes into a dirty buffer, so that a sample left unwritten shows.
+fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<DecodedImage> {
+    let plan = Plan::new(bytes.into(), options, Declared::default())?;
+    DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| {
+        out.fill(0xA5);
+        plan.decode(out)
+    })
+}
+
+/// The rows of each channel.
+fn planes(image: &DecodedImage) -> Vec<Vec<Vec<i64>>> {
+    fn values<T: Sample + Into<i64>>(image: &DecodedImage, channel: usize) -> Vec<i64> {
+        image.channel::<T>(channel).unwrap().map(Into::into).collect()
+    }
+    let values = match image.layout().sample_type() {
+        SampleType::U8 => values::<u8>,
+        SampleType::I8 => values::<i8>,
+        SampleType::U16 => values::<u16>,
+        SampleType::I16 => values::<i16>,
+        SampleType::U32 => values::<u32>,
+        _ => values::<i32>,
+    };
+    let channels = image.layout().channels().iter().enumerate();
+    channels
+        .map(|(index, channel)| {
+            values(image, index).chunks(channel.width.max(1) as usize).map(Vec::from).collect()
+        })
+        .collect()
+}
