@@ -141,6 +141,8 @@ impl Conversion {
             Colour::Auto => coded_as_given && declared.ycc.unwrap_or(header.colour == OutputColour::Ycc),
             _ => false,
         };
+        // One bit is always shown with 1 for white.
+        self.channels.iter_mut().for_each(|channel| channel.flip = 0);
         if wanted && possible {
             let Channel { min, max, .. } = self.channels[0];
             self.finish = Finish::Ycc(Ycc { neutral: (min + max + 1) / 2, range: (min, max) });
@@ -161,7 +163,7 @@ impl Conversion {
                 let bits = u32::from(channel.bits(own));
                 let sign = i32::from(wanted.is_signed()) << (bits - 1);
                 let keep = (u32::MAX >> (32 - bits)) as i32;
-                *channel = Channel { keep, flip: channel.flip ^ sign, sign, ..*channel };
+                *channel = Channel { keep, flip: sign, sign, ..*channel };
             }
         }
     }

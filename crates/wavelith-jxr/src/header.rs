@@ -33,7 +33,7 @@ pub enum OutputColour {
 /// OUTPUT_BITDEPTH.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
-    /// One bit, which stands for black if `inverted`.
+    /// One bit. It is coded with 1 for white, and raw output has 1 for black if `inverted`.
     Bit {
         inverted: bool,
     },
