@@ -1,0 +1,436 @@
+//! The public context.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Weak};
+
+use bytemuck::Pod;
+
+use crate::buffer::CudaDeviceBuffer;
+use crate::device::Device;
+use crate::driver::{self, call};
+use crate::error::{CudaError, Result};
+use crate::event::Event;
+use crate::lock;
+use crate::memory::{Block, Place, bytes_of_count};
+use crate::module::Modules;
+use crate::native::{Entered, Native, Origin};
+use crate::pinned::{PinnedBuffer, Staging};
+use crate::pool::{CudaBufferPool, Fit, Pool};
+use crate::queue::{Mark, Queue, RawEvent};
+use crate::settings::{CacheConfig, ContextFlags, Limit};
+use crate::stream::Stream;
+use crate::sys::{self, Failure, Handle, out};
+
+/// By default a pool retains up to the device's memory divided by this.
+const RETAINED_SHARE: usize = 4;
+
+/// The primary contexts in use, so that all their users share staging, modules and fault state.
+static PRIMARIES: Mutex<Vec<(Device, Weak<Shared>)>> = Mutex::new(Vec::new());
+
+/// A device's address space, and the owner of its streams, memory and kernels.
+///
+/// Clones share it, and everything made from it keeps it alive. The last of them destroys a context
+/// that was created, and only releases one that was retained. No method needs the context to be
+/// current, and only [`set_current`](Self::set_current) changes which one is.
+#[derive(Clone)]
+pub struct CudaContext(Arc<Shared>);
+
+struct Shared {
+    native: Arc<Native>,
+    queue: Arc<Queue>,
+    total_memory: usize,
+    staging: Staging,
+    modules: Modules,
+    pools: Mutex<Vec<Weak<Pool>>>,
+}
+
+impl CudaContext {
+    /// The primary context of device 0.
+    pub fn system_default() -> Result<Self> {
+        Self::retain_primary(0)
+    }
+
+    /// A device's primary context: the one that the CUDA runtime API, PyTorch and cudarc use.
+    pub fn retain_primary(ordinal: u32) -> Result<Self> {
+        let device = Device::new(ordinal)?;
+        let find = |primaries: &[(Device, Weak<Shared>)]| {
+            primaries
+                .iter()
+                .filter(|(other, _)| *other == device)
+                .find_map(|(_, shared)| shared.upgrade())
+                .map(Self)
+        };
+        if let Some(context) = find(&lock(&PRIMARIES)) {
+            return Ok(context);
+        }
+        // This is slow, so the lock is not held: threads may be starting other devices.
+        // SAFETY: `out` gives a valid place for the answer.
+        let raw = call(|api| out(|raw| unsafe { api.cuDevicePrimaryCtxRetain(raw, device.raw) }))?;
+        let context = Self::wrap(raw, device, Origin::Primary)?;
+        let mut primaries = lock(&PRIMARIES);
+        Ok(find(&primaries).unwrap_or_else(|| {
+            primaries.retain(|(other, _)| *other != device);
+            primaries.push((device, Arc::downgrade(&context.0)));
+            context
+        }))
+    }
+
+    /// A new context of its own on `device`.
+    pub fn new(device: &Device) -> Result<Self> {
+        Self::with_flags(device, ContextFlags::default())
+    }
+
+    /// A new context of its own on `device`, with these flags.
+    pub fn with_flags(device: &Device, flags: ContextFlags) -> Result<Self> {
+        // SAFETY: `out` gives a valid place for the answer.
+        let raw = call(|api| out(|raw| unsafe { api.cuCtxCreate_v2(raw, flags.into(), device.raw) }))?;
+        drop(Entered::pushed(driver::api()?));
+        Self::wrap(raw, *device, Origin::Created)
+    }
+
+    /// Borrows a `CUcontext` that another library created. For a primary context, use
+    /// [`retain_primary`](Self::retain_primary) instead.
+    ///
+    /// # Safety
+    /// The context is valid until `owner` is dropped, which happens when nothing here uses it.
+    pub unsafe fn from_raw(raw: *mut c_void, owner: impl Any + Send + Sync) -> Result<Self> {
+        let raw = Handle::from_ptr(raw);
+        let entered = Entered::new(driver::api()?, raw).map_err(Failure::into_error)?;
+        let device = Device::of_current_context()?;
+        drop(entered);
+        Self::wrap(raw, device, Origin::Borrowed { _owner: Box::new(owner) })
+    }
+
+    fn wrap(raw: Handle, device: Device, origin: Origin) -> Result<Self> {
+        let native = Native::new(raw, device, origin)?;
+        Ok(Self(Arc::new(Shared {
+            queue: Queue::new(&native, 0)?,
+            native,
+            total_memory: device.total_memory()?,
+            staging: Staging::new(),
+            modules: Modules::default(),
+            pools: Mutex::default(),
+        })))
+    }
+
+    pub(crate) fn native(&self) -> &Arc<Native> {
+        &self.0.native
+    }
+
+    pub(crate) fn staging(&self) -> &Staging {
+        &self.0.staging
+    }
+
+    pub(crate) fn modules(&self) -> &Modules {
+        &self.0.modules
+    }
+
+    /// Makes this the calling thread's current context, for other libraries that rely on one.
+    pub fn set_current(&self) -> Result<()> {
+        let native = self.native();
+        native.usable()?;
+        // SAFETY: the context is alive.
+        unsafe { native.api.cuCtxSetCurrent(native.raw) }.map_err(|failure| native.error(failure))
+    }
+
+    /// A view of the calling thread's current context, whoever made it, or `None` if it has none.
+    pub fn current() -> Result<Option<ContextView>> {
+        // SAFETY: `out` gives a valid place for the answer.
+        let raw = call(|api| out(|raw| unsafe { api.cuCtxGetCurrent(raw) }))?;
+        if raw == Handle::NULL {
+            return Ok(None);
+        }
+        // SAFETY: null names the current context, and `out` gives a valid place for the answer.
+        let id = call(|api| out(|id| unsafe { api.cuCtxGetId(Handle::NULL, id) }))?;
+        Ok(Some(ContextView { raw, id, device: Self::current_device()?, flags: Self::current_flags()? }))
+    }
+
+    /// The device of the calling thread's current context. It is an error if there is none.
+    pub fn current_device() -> Result<Device> {
+        Device::of_current_context()
+    }
+
+    /// The flags of the calling thread's current context. It is an error if there is none.
+    pub fn current_flags() -> Result<ContextFlags> {
+        // SAFETY: `out` gives a valid place for the answer.
+        call(|api| out(|flags| unsafe { api.cuCtxGetFlags(flags) })).map(ContextFlags::from)
+    }
+
+    /// The `CUcontext`, valid while a clone of this handle lives.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.native().raw.as_ptr()
+    }
+
+    /// The device that the context is on.
+    pub fn device(&self) -> Device {
+        self.native().device
+    }
+
+    /// The driver's number for the context, which is never reused in a process.
+    pub fn id(&self) -> u64 {
+        self.native().id
+    }
+
+    /// The flags that the context was made with.
+    pub fn flags(&self) -> ContextFlags {
+        self.native().flags
+    }
+
+    /// The version of the context's ABI, such as 3020. It is not the [driver's](crate::driver_version).
+    pub fn api_version(&self) -> Result<u32> {
+        // SAFETY: the context is alive, and `out` gives a valid place for the answer.
+        self.native().run(|api| out(|version| unsafe { api.cuCtxGetApiVersion(self.native().raw, version) }))
+    }
+
+    /// The (least, greatest) stream priority. The greatest is the lower number.
+    pub fn stream_priority_range(&self) -> Result<(i32, i32)> {
+        let (mut least, mut most) = (0, 0);
+        // SAFETY: both places are valid.
+        self.native().run(|api| unsafe { api.cuCtxGetStreamPriorityRange(&raw mut least, &raw mut most) })?;
+        Ok((least, most))
+    }
+
+    /// The device's (free, total) bytes. What pools retain does not count as free.
+    pub fn memory_info(&self) -> Result<(usize, usize)> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: both places are valid.
+        self.native().run(|api| unsafe { api.cuMemGetInfo_v2(&raw mut free, &raw mut total) })?;
+        Ok((free, total))
+    }
+
+    /// Why the context can do no more work, if a call has found that it cannot.
+    pub fn fault(&self) -> Option<CudaError> {
+        self.native().usable().err()
+    }
+
+    /// Whether there is a [`fault`](Self::fault).
+    pub fn is_lost(&self) -> bool {
+        self.fault().is_some()
+    }
+
+    /// Counts of the costly things done in this context so far.
+    pub fn statistics(&self) -> ContextStatistics {
+        let counters = &self.native().counters;
+        ContextStatistics {
+            device_allocations: counters.device_allocations.load(Relaxed),
+            pinned_allocations: counters.pinned_allocations.load(Relaxed),
+            launches: counters.launches.load(Relaxed),
+            stream_waits: counters.stream_waits.load(Relaxed),
+        }
+    }
+
+    /// The value of a resource limit.
+    pub fn get_limit(&self, limit: Limit) -> Result<usize> {
+        // SAFETY: `out` gives a valid place for the answer.
+        self.native().run(|api| out(|value| unsafe { api.cuCtxGetLimit(value, limit.into()) }))
+    }
+
+    /// Sets a resource limit. The driver may round the value.
+    pub fn set_limit(&self, limit: Limit, value: usize) -> Result<()> {
+        // SAFETY: takes no pointers.
+        self.native().run_context_wide("set a limit", |api| unsafe { api.cuCtxSetLimit(limit.into(), value) })
+    }
+
+    /// The preferred split between L1 and shared memory.
+    pub fn cache_config(&self) -> Result<CacheConfig> {
+        // SAFETY: `out` gives a valid place for the answer.
+        self.native()
+            .run(|api| out(|config| unsafe { api.cuCtxGetCacheConfig(config) }))
+            .map(CacheConfig::from)
+    }
+
+    /// Sets the preferred split between L1 and shared memory.
+    pub fn set_cache_config(&self, config: CacheConfig) -> Result<()> {
+        // SAFETY: takes no pointers.
+        self.native().run(|api| unsafe { api.cuCtxSetCacheConfig(config.into()) })
+    }
+
+    /// Lets this context's streams use the buffers of `peer`, which is on another device. It is not an
+    /// error if they already can.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        // SAFETY: the peer is alive.
+        self.native().run(|api| match unsafe { api.cuCtxEnablePeerAccess(peer.native().raw, 0) } {
+            Err(failure) if failure.is(sys::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) => Ok(()),
+            other => other,
+        })?;
+        lock(&self.native().peers).push(peer.id());
+        Ok(())
+    }
+
+    /// Waits for this context's work, then ends its access to the buffers of `peer`.
+    pub fn disable_peer_access(&self, peer: &Self) -> Result<()> {
+        self.native().run_context_wide("disable peer access", |api| {
+            lock(&self.native().peers).retain(|&id| id != peer.id());
+            // SAFETY: the peer is alive, and no work that uses its memory is left.
+            unsafe { api.cuCtxSynchronize().and_then(|()| api.cuCtxDisablePeerAccess(peer.native().raw)) }
+        })
+    }
+
+    /// Blocks until all work on all of the context's streams has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: takes no pointers.
+        self.native().run_context_wide("wait for the whole context", |api| unsafe { api.cuCtxSynchronize() })
+    }
+
+    /// Makes `event` stand for all work queued so far on all of the context's streams. This needs a
+    /// driver for CUDA 12.5.
+    pub fn record_event(&self, event: &Event) -> Result<()> {
+        let native = self.native();
+        event.set(self, |timed| {
+            let event = RawEvent::new(native, timed)?;
+            // SAFETY: both are alive.
+            native.run_context_wide("record the whole context", |api| unsafe {
+                api.cuCtxRecordEvent(native.raw, event.raw)
+            })?;
+            Ok(Mark::context_wide(event))
+        })
+    }
+
+    /// Makes all later work in the context wait for `event`. This needs a driver for CUDA 12.5.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        let (native, mark) = (self.native(), event.mark()?);
+        native.run_context_wide("make the whole context wait", |api| {
+            // SAFETY: both are alive.
+            mark.map_or(Ok(()), |mark| unsafe { api.cuCtxWaitEvent(native.raw, mark.event.raw) })
+        })
+    }
+
+    /// The stream on which the context's own uploads run. It is an ordinary non-blocking stream, not
+    /// the driver's legacy one.
+    pub fn default_stream(&self) -> Stream {
+        Stream::of(self, self.0.queue.clone())
+    }
+
+    /// A new buffer of `len` zero bytes.
+    pub fn allocate(&self, len: usize) -> Result<CudaDeviceBuffer> {
+        self.default_stream().allocate(len)
+    }
+
+    /// A new buffer with a copy of `data`. It returns when the data is on the device.
+    pub fn upload(&self, data: &[u8]) -> Result<CudaDeviceBuffer> {
+        let buffer = self.upload_pinned(data)?;
+        lock(&buffer.span.block().history).wait()?;
+        self.native().usable()?;
+        Ok(buffer)
+    }
+
+    /// [`upload`](Self::upload) for the bytes of floats.
+    pub fn upload_f32(&self, data: &[f32]) -> Result<CudaDeviceBuffer> {
+        self.upload(bytemuck::cast_slice(data))
+    }
+
+    /// A new buffer with a copy of `data`. It returns as soon as the data is in reused page-locked
+    /// memory; any later use of the buffer, on any stream, waits for the rest of the way.
+    pub fn upload_pinned(&self, data: &[u8]) -> Result<CudaDeviceBuffer> {
+        self.default_stream().allocate_from(data)
+    }
+
+    /// [`upload_pinned`](Self::upload_pinned) for the bytes of floats.
+    pub fn upload_f32_pinned(&self, data: &[f32]) -> Result<CudaDeviceBuffer> {
+        self.upload_pinned(bytemuck::cast_slice(data))
+    }
+
+    /// Page-locked host memory for `len` elements. It holds zeros, or what this context last kept there.
+    pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
+        self.staging().take(self, bytes_of_count::<T>(len))
+    }
+
+    /// A new, empty pool that reuses the most recently returned buffer that fits. Keep it, and clone it
+    /// to share it.
+    pub fn buffer_pool(&self) -> CudaBufferPool {
+        self.pool(Fit::First)
+    }
+
+    /// A new, empty pool that reuses the smallest buffer that fits, which suits requests of mixed sizes.
+    pub fn best_fit_buffer_pool(&self) -> CudaBufferPool {
+        self.pool(Fit::Best)
+    }
+
+    fn pool(&self, fit: Fit) -> CudaBufferPool {
+        let pool = Pool::new(Place::Device, self.0.total_memory / RETAINED_SHARE);
+        if !self.is_lost() {
+            let mut pools = lock(&self.0.pools);
+            pools.retain(|pool| pool.strong_count() > 0);
+            pools.push(Arc::downgrade(&pool));
+        }
+        CudaBufferPool { pool, fit, context: self.clone() }
+    }
+
+    /// Allocates from the driver. If memory is short, empties the pools and tries again.
+    pub(crate) fn allocate_block(&self, place: Place, bytes: usize) -> Result<Box<Block>> {
+        match Block::allocate(self.native(), place, bytes) {
+            Err(error) if error.is_out_of_memory() => {
+                let pools = match place {
+                    Place::Device => lock(&self.0.pools).iter().filter_map(Weak::upgrade).collect(),
+                    Place::Pinned => vec![self.staging().pool.clone()],
+                };
+                pools.iter().for_each(|pool| pool.trim_to(0));
+                Block::allocate(self.native(), place, bytes)
+            }
+            other => other,
+        }
+    }
+}
+
+impl PartialEq for CudaContext {
+    fn eq(&self, other: &Self) -> bool {
+        self.id() == other.id()
+    }
+}
+
+impl Eq for CudaContext {}
+
+impl fmt::Debug for CudaContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CudaContext({} on device {})", self.id(), self.device().ordinal())
+    }
+}
+
+/// The facts about a thread's [current](CudaContext::current) context. It owns nothing, so it can
+/// start no work: the context may be destroyed at any time by whoever does own it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ContextView {
+    raw: Handle,
+    id: u64,
+    device: Device,
+    flags: ContextFlags,
+}
+
+impl ContextView {
+    /// The same number as [`CudaContext::id`].
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The device that the context is on.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The context's flags.
+    pub fn flags(&self) -> ContextFlags {
+        self.flags
+    }
+
+    /// The `CUcontext`.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw.as_ptr()
+    }
+}
+
+/// Counts that show whether a steady loop is as cheap as it should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ContextStatistics {
+    /// Allocations of device memory from the driver.
+    pub device_allocations: u64,
+    /// Allocations of page-locked memory from the driver.
+    pub pinned_allocations: u64,
+    /// Launches of kernels and graphs.
+    pub launches: u64,
+    /// Times that one stream was made to wait for another.
+    pub stream_waits: u64,
+}

@@ -1,0 +1,74 @@
+//! A safe CUDA runtime. It needs only NVIDIA's driver, which it finds at run time.
+//!
+//! # Design
+//!
+//! - **Streams order themselves.** Every operation names the bytes that it reads and writes. Each
+//!   allocation remembers its unfinished uses, and an operation that conflicts with one on another
+//!   stream waits for it. On one stream that costs no driver call and no event.
+//! - **Work keeps its memory.** A dropped buffer is freed or reused only after the work that uses it.
+//!   The device never sees the caller's host memory, so `mem::forget` can leak but never dangle.
+//! - **Safety is promised once**, in a kernel's `unsafe impl` of [`Kernel`]. Launching is safe.
+//! - **No hidden thread state.** A call works on any thread, and leaves its current context alone.
+//! - **Everything that can fail returns a [`CudaError`]**: no driver, no memory, a fault, a `fork`.
+//!
+//! There are three layers: the driver's functions (`sys`), the rules for calling them (`native`,
+//! `queue`, `ordering`), and the public handles, which are `Clone + Debug + Send + Sync`.
+#![allow(unsafe_code, reason = "this crate is the boundary with the driver")]
+
+mod buffer;
+pub mod compute;
+mod context;
+mod device;
+mod device_ctx;
+mod driver;
+mod error;
+mod event;
+mod graph;
+mod kernel;
+mod launch;
+mod memory;
+mod module;
+mod native;
+pub mod nvrtc;
+mod ordering;
+mod packer;
+mod pinned;
+mod pool;
+mod program;
+mod queue;
+mod reactor;
+mod settings;
+mod stream;
+mod sys;
+mod transfer;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use bytemuck::{Pod, Zeroable};
+
+pub use buffer::{CudaBuffer, CudaDeviceBuffer};
+pub use compute::{CudaDevice, Num};
+pub use context::{ContextStatistics, ContextView, CudaContext, CudaContext as Context};
+pub use device::{CudaDeviceInfo, Device};
+pub use device_ctx::{GpuDeviceCtx, StreamGuard};
+pub use driver::{driver_version, is_available, is_forked_child};
+pub use error::{CudaError, Result};
+pub use event::{Event, EventFuture};
+pub use graph::Graph;
+pub use kernel::{Arguments, In, Indirect, Kernel, Out, Param, Params};
+pub use launch::{CudaLaunchConfig, Dim3};
+pub use memory::Access;
+pub use module::Source;
+pub use packer::{AnyProgram, CudaArgPacker, RuntimeOp};
+pub use pinned::PinnedBuffer;
+pub use pool::{CudaBufferPool, CudaBufferPoolDiagnostics};
+pub use program::{CudaProgram, KernelResources};
+pub use settings::{CacheConfig, ContextFlags, DeviceAttribute, Limit};
+pub use stream::Stream;
+pub use transfer::{Transfer, TransferFuture};
+
+/// No caller's code runs under this crate's locks, so a poisoned one still guards whole data.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

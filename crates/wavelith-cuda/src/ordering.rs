@@ -1,0 +1,182 @@
+//! The safety model: who last used which bytes, and what a new operation must wait for.
+//!
+//! Every operation on memory goes through [`submit`]. Locks are taken in one order: the histories of
+//! the operation's blocks, by address, and then one queue at a time.
+
+use std::any::Any;
+use std::ops::Range;
+use std::ptr;
+use std::sync::{Arc, MutexGuard};
+
+use smallvec::SmallVec;
+
+use crate::error::Result;
+use crate::lock;
+use crate::memory::{Access, Span};
+use crate::queue::{Mark, Queue};
+
+/// Past this many, a block's uses are merged to one read and one write for each queue.
+const MAX_USES: usize = 64;
+
+/// Operations with up to this many buffers allocate nothing.
+pub(crate) const INLINE: usize = 8;
+
+/// One operation's use of a span.
+#[derive(Clone, Copy)]
+pub(crate) struct Touch<'a> {
+    pub span: &'a Span,
+    pub writes: bool,
+}
+
+struct Use {
+    queue: Arc<Queue>,
+    tick: u64,
+    bytes: Range<usize>,
+    writes: bool,
+    /// The queue that last waited for this use, and so need not wait again.
+    followed_by: u64,
+}
+
+impl Use {
+    fn is_known_done(&self) -> bool {
+        self.queue.is_known_done(self.tick)
+    }
+
+    fn conflicts_with(&self, touch: Touch<'_>) -> bool {
+        let bytes = &touch.span.bytes;
+        (self.writes || touch.writes) && self.bytes.start < bytes.end && bytes.start < self.bytes.end
+    }
+
+    /// Whether `queue` is ordered after this use without any further wait.
+    fn precedes(&self, queue: &Queue) -> bool {
+        self.queue.id == queue.id || self.followed_by == queue.id || self.is_known_done()
+    }
+}
+
+/// The uses of one block that may not have finished. It stays with the block in a pool.
+#[derive(Default)]
+pub(crate) struct History(Vec<Use>);
+
+impl History {
+    /// Notes a use by `queue`, which has been made to wait for every use in conflict with it.
+    fn record(&mut self, queue: &Arc<Queue>, tick: u64, touch: Touch<'_>) {
+        let (bytes, writes) = (&touch.span.bytes, touch.writes);
+        let mut renewed = false;
+        self.0.retain_mut(|old| {
+            let same_queue = old.queue.id == queue.id;
+            if same_queue && old.writes == writes && old.bytes == *bytes {
+                (old.tick, old.followed_by, renewed) = (tick, 0, true);
+                return true;
+            }
+            if old.conflicts_with(touch) {
+                old.followed_by = queue.id;
+            }
+            // Whatever would have to wait for a superseded use will wait for the new one.
+            let covered = bytes.start <= old.bytes.start && old.bytes.end <= bytes.end;
+            let superseded = covered && (writes || (same_queue && !old.writes));
+            !superseded && !old.is_known_done()
+        });
+        if !renewed {
+            self.0.push(Use { queue: queue.clone(), tick, bytes: bytes.clone(), writes, followed_by: 0 });
+            if self.0.len() > MAX_USES {
+                self.merge();
+            }
+        }
+    }
+
+    fn merge(&mut self) {
+        self.0.sort_unstable_by_key(|old| (old.queue.id, old.writes));
+        self.0.dedup_by(|other, kept| {
+            let alike = (other.queue.id, other.writes) == (kept.queue.id, kept.writes);
+            if alike {
+                kept.bytes = kept.bytes.start.min(other.bytes.start)..kept.bytes.end.max(other.bytes.end);
+                (kept.tick, kept.followed_by) = (kept.tick.max(other.tick), 0);
+            }
+            alike
+        });
+    }
+
+    /// Whether the host already knows that every use has finished. This makes no driver call.
+    pub fn is_known_idle(&self) -> bool {
+        self.0.iter().all(Use::is_known_done)
+    }
+
+    /// Whether `queue` could write the block without waiting for another queue.
+    pub fn is_free_for(&self, queue: &Queue) -> bool {
+        self.0.iter().all(|old| old.precedes(queue))
+    }
+
+    /// Asks the driver whether every use has finished.
+    pub fn query(&self) -> Result<bool> {
+        for old in self.0.iter().rev() {
+            if let Some(mark) = old.queue.mark_covering(old.tick)?
+                && !mark.query()?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Blocks until every use has finished, or was stopped by a fault in its context.
+    pub fn wait(&self) -> Result<()> {
+        for old in self.0.iter().rev() {
+            match old.queue.mark_covering(old.tick).and_then(|mark| mark.map_or(Ok(()), |mark| mark.wait())) {
+                Err(error) if !error.is_lost() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Puts one operation on `queue`, after every earlier operation that it conflicts with.
+///
+/// `code` is what a graph must keep alive to replay it. Under capture nothing runs, so nothing is
+/// ordered: the graph's launch is later submitted as one operation with all of its accesses.
+#[inline]
+pub(crate) fn submit(
+    queue: &Arc<Queue>,
+    touches: &mut [Touch<'_>],
+    code: impl FnOnce() -> Option<Arc<dyn Any + Send + Sync>>,
+    enqueue: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    queue.native.usable()?;
+    let block_of = |touch: &Touch<'_>| ptr::from_ref(touch.span.block());
+    touches.sort_unstable_by_key(block_of);
+    let by_block = || touches.chunk_by(|a, b| block_of(a) == block_of(b));
+
+    let mut histories = SmallVec::<[MutexGuard<'_, History>; INLINE]>::new();
+    let mut awaited = SmallVec::<[(Arc<Queue>, u64); 2]>::new();
+    for group in by_block() {
+        let history = lock(&group[0].span.block().history);
+        for old in &history.0 {
+            if !old.precedes(queue) && group.iter().any(|&touch| old.conflicts_with(touch)) {
+                match awaited.iter_mut().find(|(other, _)| other.id == old.queue.id) {
+                    Some((_, tick)) => *tick = old.tick.max(*tick),
+                    None => awaited.push((old.queue.clone(), old.tick)),
+                }
+            }
+        }
+        histories.push(history);
+    }
+    let mut marks = SmallVec::<[Mark; 2]>::new();
+    for (other, tick) in &awaited {
+        marks.extend(other.mark_covering(*tick)?);
+    }
+
+    let mut state = lock(&queue.state);
+    if let Some(captured) = &mut state.capture {
+        captured.accesses.extend(touches.iter().map(|touch| Access::new(touch.span, touch.writes)));
+        captured.code.extend(code());
+        return enqueue();
+    }
+    marks.iter().try_for_each(|mark| queue.follow(mark))?;
+    // A call that fails may still have queued its work, so the uses are noted either way.
+    let result = enqueue();
+    state.issued += 1;
+    for (history, group) in histories.iter_mut().zip(by_block()) {
+        group.iter().for_each(|&touch| history.record(queue, state.issued, touch));
+    }
+    result
+}

@@ -1,0 +1,225 @@
+//! The public stream. Its copies are in `transfer`, its launches in `program`, its capture in `graph`.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use bytemuck::Pod;
+
+use crate::buffer::CudaBuffer;
+use crate::context::CudaContext;
+use crate::driver::is_forked_child;
+use crate::error::{Result, invalid};
+use crate::event::{Event, EventFuture};
+use crate::lock;
+use crate::memory::{Access, Place, Span, bytes_of_count};
+use crate::native::Owner;
+use crate::ordering::submit;
+use crate::queue::Queue;
+use crate::sys::{Handle, out};
+
+/// `CU_STREAM_PER_THREAD`, which names a different stream on each thread.
+const PER_THREAD_STREAM: usize = 2;
+
+/// A queue of device work that runs in order, concurrently with other streams.
+///
+/// Work that conflicts with earlier work on another stream waits for it by itself; no event is needed
+/// for correctness. Streams are non-blocking: they never wait for the legacy default stream. Dropping
+/// a stream does not wait, and its work still runs. `(&stream).await` waits for the work queued so far.
+#[derive(Clone)]
+pub struct Stream {
+    pub(crate) queue: Arc<Queue>,
+    _loan: Option<Arc<Loan>>,
+    context: CudaContext,
+}
+
+/// The time for which another library's stream may be used. Histories can hold its queue for longer.
+struct Loan {
+    queue: Arc<Queue>,
+    owner: Option<Owner>,
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if is_forked_child() { std::mem::forget(self.owner.take()) } else { self.queue.close() }
+    }
+}
+
+impl Stream {
+    /// A new stream of the default priority.
+    pub fn new(context: &CudaContext) -> Result<Self> {
+        Self::with_priority(context, 0)
+    }
+
+    /// A new stream. Lower numbers run first, and the driver clamps them to the
+    /// [context's range](CudaContext::stream_priority_range).
+    pub fn with_priority(context: &CudaContext, priority: i32) -> Result<Self> {
+        Ok(Self::of(context, Queue::new(context.native(), priority)?))
+    }
+
+    pub(crate) fn of(context: &CudaContext, queue: Arc<Queue>) -> Self {
+        Self { queue, _loan: None, context: context.clone() }
+    }
+
+    /// Borrows another library's `CUstream`. Null and 1 mean the legacy default stream, and 2 the
+    /// calling thread's own. `owner` is dropped with the last clone.
+    ///
+    /// # Safety
+    /// The stream is valid until `owner` is dropped, and is not under capture while it is used here.
+    /// A handle to the per-thread stream is used and dropped on this thread only.
+    pub unsafe fn from_raw(
+        context: &CudaContext,
+        raw: *mut c_void,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        let (native, handle) = (context.native(), Handle::from_ptr(raw));
+        // SAFETY: the caller vouches for the stream, and `out` gives a valid place for the answer.
+        if native.run(|api| out(|home| unsafe { api.cuStreamGetCtx(handle, home) }))? != native.raw {
+            return invalid("the stream belongs to another context");
+        }
+        let queue = Queue::wrap(native, handle, false);
+        let loan = Loan { queue: queue.clone(), owner: Some(Box::new(owner)) };
+        Ok(Self { queue, _loan: Some(Arc::new(loan)), context: context.clone() })
+    }
+
+    /// The `CUstream`, valid while a clone of this handle lives.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.queue.raw.as_ptr()
+    }
+
+    /// Lets another library queue work on this stream, in order with this crate's.
+    ///
+    /// `work` gets the `CUstream`. What it queues runs after every earlier conflicting use of
+    /// `accesses`, and later uses wait for it. It also works under [capture](Self::capture).
+    pub fn with_raw<R>(&self, accesses: &[Access], work: impl FnOnce(*mut c_void) -> R) -> Result<R> {
+        self.order(accesses)?;
+        let result = work(self.as_raw());
+        self.order(accesses)?;
+        Ok(result)
+    }
+
+    /// Queues an operation that does nothing, but is ordered as if it made these accesses. Use it to
+    /// hand buffers to the owner of a [borrowed](Self::from_raw) stream.
+    pub fn order(&self, accesses: &[Access]) -> Result<()> {
+        let mut touches: Vec<_> = accesses.iter().map(Access::touch).collect();
+        submit(&self.queue, &mut touches, || None, || Ok(()))?;
+        self.pin_to_thread()
+    }
+
+    /// Marks the per-thread stream at once, since no other thread could do it later.
+    pub(crate) fn pin_to_thread(&self) -> Result<()> {
+        if self.as_raw().addr() == PER_THREAD_STREAM {
+            self.queue.mark(false)?;
+        }
+        Ok(())
+    }
+
+    /// Fails if work on this stream cannot touch `span`.
+    #[inline]
+    pub(crate) fn check_reach(&self, span: &Span) -> Result<()> {
+        let (here, there) = (&self.queue.native, &span.block().native);
+        if here.id == there.id {
+            return Ok(());
+        }
+        there.usable()?;
+        if lock(&here.peers).contains(&there.id) {
+            return Ok(());
+        }
+        invalid("the buffer belongs to another context: copy it, or enable peer access")
+    }
+
+    /// The context that the stream belongs to.
+    pub fn context(&self) -> &CudaContext {
+        &self.context
+    }
+
+    /// The stream's priority. Lower numbers run first.
+    pub fn priority(&self) -> Result<i32> {
+        drop(self.queue.live("read the stream's priority")?);
+        // SAFETY: the stream is alive, and `out` gives a valid place for the answer.
+        self.queue
+            .native
+            .run(|api| out(|priority| unsafe { api.cuStreamGetPriority(self.queue.raw, priority) }))
+    }
+
+    /// A new buffer of `len` zeros, which keeps this stream alive and runs its own copies on it. For
+    /// buffers that come and go, a [pool](CudaContext::buffer_pool) is far faster.
+    pub fn allocate<T: Pod>(&self, len: usize) -> Result<CudaBuffer<T>> {
+        let buffer = self.allocate_unfilled(len)?;
+        self.memset(&buffer, 0)?;
+        Ok(buffer)
+    }
+
+    /// A new buffer with a copy of `data`, which is otherwise like one from [`allocate`](Self::allocate).
+    pub fn allocate_from<T: Pod>(&self, data: &[T]) -> Result<CudaBuffer<T>> {
+        let buffer = self.allocate_unfilled(data.len())?;
+        self.upload(&buffer, data)?;
+        Ok(buffer)
+    }
+
+    fn allocate_unfilled<T: Pod>(&self, len: usize) -> Result<CudaBuffer<T>> {
+        let bytes = bytes_of_count::<T>(len);
+        let block = self.context.allocate_block(Place::Device, bytes)?;
+        Ok(CudaBuffer::from_span(Span::new(block, bytes, Weak::new(), Some(self.clone()))))
+    }
+
+    /// Blocks until all work queued so far has finished.
+    pub fn synchronize(&self) -> Result<()> {
+        self.queue.synchronize()
+    }
+
+    /// Whether all work queued so far has finished. This does not block.
+    pub fn query(&self) -> Result<bool> {
+        self.queue.query()
+    }
+
+    /// A new event that fires when all work queued so far has finished. It keeps no time, which makes
+    /// it cheaper than one from [`Event::new`].
+    pub fn record(&self) -> Result<Event> {
+        let event = Event::without_timing(&self.context);
+        self.record_event(&event)?;
+        Ok(event)
+    }
+
+    /// Makes `event` stand for all work queued so far.
+    pub fn record_event(&self, event: &Event) -> Result<()> {
+        event.set(&self.context, |timed| self.queue.mark(timed))
+    }
+
+    /// Makes later work on this stream wait for `event`, which may be of any context. The host does not wait.
+    pub fn wait_event(&self, event: &Event) -> Result<()> {
+        let mark = event.mark()?;
+        let _state = self.queue.live("wait for an event")?;
+        mark.map_or(Ok(()), |mark| self.queue.follow(&mark))
+    }
+
+    /// Makes later work on this stream wait for all work queued so far on `other`.
+    pub fn wait_stream(&self, other: &Self) -> Result<()> {
+        self.wait_event(&other.record()?)
+    }
+}
+
+impl IntoFuture for &Stream {
+    type Output = Result<()>;
+    type IntoFuture = EventFuture;
+
+    fn into_future(self) -> EventFuture {
+        EventFuture::new(self.queue.mark(false).map(Some))
+    }
+}
+
+impl IntoFuture for Stream {
+    type Output = Result<()>;
+    type IntoFuture = EventFuture;
+
+    fn into_future(self) -> EventFuture {
+        (&self).into_future()
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({:p} on device {})", self.as_raw(), self.context.device().ordinal())
+    }
+}

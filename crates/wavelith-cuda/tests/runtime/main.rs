@@ -1,0 +1,5 @@
+//! The runtime's tests. They run on the simulator, or on a GPU if `WAVELITH_TEST_GPU=1`.
+#![allow(unsafe_code, reason = "kernel declarations and foreign memory")]
+
+mod common;
+mod kernels;
