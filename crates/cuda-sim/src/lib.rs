@@ -20,7 +20,6 @@
 //! | `WAVELITH_TEST_GPU=1` | tests use the real driver, and fail if there is none |
 //! | `CUDA_SIM_ORDER=forward` or `reverse` | one thread order for every block |
 //! | `CUDA_SIM_DRIVER_VERSION=12020` | the version that the driver reports |
-//! | `CUDA_SIM_LIBRARY=path` | where the simulator is, if the build folder has gone |
 #![allow(unsafe_code, reason = "it loads and calls a C++ library")]
 
 use std::ffi::{CStr, c_char};
@@ -42,9 +41,7 @@ pub const UNKNOWN: i32 = 999;
 
 /// The simulator's library, which `WAVELITH_CUDA_DRIVER` and `WAVELITH_NVRTC` can name.
 pub fn library_path() -> PathBuf {
-    std::env::var_os("CUDA_SIM_LIBRARY")
-        .unwrap_or(concat!(env!("OUT_DIR"), "/sim/libcuda_sim.so").into())
-        .into()
+    concat!(env!("OUT_DIR"), "/sim/libcuda_sim.so").into()
 }
 
 /// Which driver the tests of this process use.
