@@ -1,4 +1,4 @@
-//! Output formatting: from reconstructed values to samples. The kernels do the same arithmetic.
+//! Output formatting: what must happen to reconstructed values to make them samples.
 
 use bytemuck::{Pod, Zeroable};
 use wavelith_core::output::{Declared, Ycc};
@@ -205,73 +205,4 @@ impl Channel {
         let full = 8 * sample_type.size() as u32;
         (if self.min == 0 { self.max.count_ones().min(full) } else { full }) as u8
     }
-
-    /// Makes the output words for a run of values.
-    #[inline(always)]
-    pub(crate) fn apply(self, values: &[i32], words: &mut [i32]) {
-        let integer =
-            |value: i32| (value.wrapping_add(self.bias) >> self.down << self.up).max(self.min).min(self.max);
-        let pairs = words.iter_mut().zip(values.iter().map(|&value| integer(value)));
-        match self.float_bits {
-            0 => {
-                for (word, value) in pairs {
-                    *word = ((value & self.keep) ^ self.flip).wrapping_sub(self.sign);
-                }
-            }
-            16 => {
-                for (word, value) in pairs {
-                    *word = value.wrapping_abs() | (value >> 16 & 0x8000);
-                }
-            }
-            _ => {
-                for (word, value) in pairs {
-                    *word = self.float(value);
-                }
-            }
-        }
-    }
-
-    /// Widens a float with a short mantissa, stored as a signed magnitude, to IEEE single precision.
-    #[inline(always)]
-    fn float(self, value: i32) -> i32 {
-        let (magnitude, one) = (value.unsigned_abs(), 1 << self.mantissa_bits);
-        let stored = magnitude >> self.mantissa_bits;
-        let mantissa = magnitude & (one - 1) | if stored == 0 { 0 } else { one };
-        let exponent = (stored.max(1) as i32).wrapping_add(127 - self.exponent_bias);
-        // A subnormal number is normalised as far as the wider exponent allows.
-        let missing = mantissa.leading_zeros() - one.leading_zeros();
-        let shift = (missing as i32).min(exponent.max(1) - 1);
-        let mantissa = mantissa << shift;
-        let exponent = if mantissa < one { 0 } else { exponent - shift };
-        value & i32::MIN | exponent << 23 | ((mantissa & (one - 1)) << (23 - self.mantissa_bits)) as i32
-    }
-}
-
-/// Undoes the YUV transform.
-#[inline(always)]
-pub(crate) fn rgb([y, u, v]: [i32; 3]) -> [i32; 3] {
-    let green = y.wrapping_sub(u.wrapping_neg() >> 1);
-    let red = green.wrapping_sub(u).wrapping_sub(v.wrapping_add(1) >> 1);
-    [red, green, red.wrapping_add(v)]
-}
-
-/// Undoes the YUVK transform.
-#[inline(always)]
-pub(crate) fn cmyk([y, u, v, k]: [i32; 4]) -> [i32; 4] {
-    let black = k.wrapping_add(y >> 1);
-    let magenta = black.wrapping_sub(y).wrapping_sub(u >> 1);
-    let cyan = magenta.wrapping_add(u).wrapping_add(v >> 1);
-    [cyan, magenta, cyan.wrapping_sub(v), black]
-}
-
-/// Gives three floats, each with 7 bits of mantissa below its exponent, their largest exponent.
-#[inline(always)]
-pub(crate) fn rgbe([red, green, blue, _]: [i32; 4]) -> [i32; 4] {
-    let split = |value: i32| {
-        if value >> 7 > 1 { (value & 0x7f | 0x80, value >> 7 & 0xff) } else { (value, value.min(1)) }
-    };
-    let parts = [split(red), split(green), split(blue)];
-    let shared = parts[0].1.max(parts[1].1).max(parts[2].1);
-    let scale = |(mantissa, exponent): (i32, i32)| (2 * mantissa + 1) >> (shared - exponent + 1).min(31);
-    [scale(parts[0]), scale(parts[1]), scale(parts[2]), shared]
 }

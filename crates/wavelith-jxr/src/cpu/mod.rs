@@ -4,6 +4,7 @@
 //! slab is read, the pixels that the earlier ones completed are reconstructed, in bands of output
 //! rows for the threads and in patches for the cache.
 
+mod colour;
 mod lifting;
 mod overlap;
 mod patch;
@@ -23,6 +24,8 @@ use crate::{Part, Plan};
 
 /// The width and the height of a patch in macroblocks. Its window has one more each way.
 const PATCH: [usize; 2] = [15, 4];
+/// Without filters there is no margin to repay, and a flat patch stays in the nearest cache.
+const UNFILTERED_PATCH: [usize; 2] = [16, 1];
 /// Slabs may always have this many coded samples, which take about as many bytes.
 const SLAB_SAMPLES: usize = 8 << 20;
 
@@ -58,17 +61,24 @@ fn slab_height(part: &Part) -> usize {
     for_bands.max(for_tiles).min(affordable.max(share)).max(2 * PATCH[1])
 }
 
-/// The pixel in the middle of a macroblock. A patch that ends there needs nothing of the next one.
+/// The size of patches in macroblocks, and how many pixels into a macroblock they start. Where
+/// filters reach across macroblocks, a patch that ends in the middle of one needs nothing of the next.
+fn patch_shape(part: &Part) -> ([usize; 2], usize) {
+    let filtered = part.transform.overlap > 0 || part.transform.subsampling[0] > 0;
+    if filtered || part.orientation.transpose { (PATCH, MACROBLOCK / 2) } else { (UNFILTERED_PATCH, 0) }
+}
+
+/// The pixel in a macroblock at which patches may end.
 fn cut(part: &Part, macroblock: usize) -> usize {
-    (macroblock * MACROBLOCK + MACROBLOCK / 2) >> part.transform.reduce()
+    (macroblock * MACROBLOCK + patch_shape(part).1) >> part.transform.reduce()
 }
 
 /// Splits pixels along an axis into the extents of patches.
 fn pieces(part: &Part, axis: usize, pixels: &Range<usize>) -> Vec<Range<usize>> {
-    let (mut pieces, mut start) = (Vec::new(), pixels.start);
+    let (mut pieces, mut start, (size, offset)) = (Vec::new(), pixels.start, patch_shape(part));
     while start < pixels.end {
-        let macroblock = (start << part.transform.reduce()).saturating_sub(MACROBLOCK / 2) / MACROBLOCK;
-        let end = cut(part, macroblock + PATCH[axis]).min(pixels.end);
+        let macroblock = (start << part.transform.reduce()).saturating_sub(offset) / MACROBLOCK;
+        let end = cut(part, macroblock + size[axis]).min(pixels.end);
         pieces.push(std::mem::replace(&mut start, end)..end);
     }
     pieces

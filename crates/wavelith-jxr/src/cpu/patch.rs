@@ -4,12 +4,12 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use wavelith_core::output::Writer;
 
+use super::colour;
 use super::lifting::{self, interleave};
 use super::overlap::Grid;
 use super::store::Store;
 use super::window::Window;
 use crate::Part;
-use crate::conversion::{self, Finish, Mix};
 use crate::geometry::{MACROBLOCK, Rect};
 use crate::staged::Unit;
 
@@ -103,23 +103,23 @@ impl Scratch {
         }
         simd.vectorize(
             #[inline(always)]
-            || self.write(part, patch, writer),
+            || self.write(simd, part, patch, writer),
         );
     }
 
     #[inline(always)]
-    fn write(&mut self, part: &Part, patch: &Rect, writer: &mut Writer) {
+    fn write<S: Simd>(&mut self, simd: S, part: &Part, patch: &Rect, writer: &mut Writer) {
         let (orientation, channels) = (part.orientation, part.conversion.channels.len());
         let (width, height) = (patch[0].len(), patch[1].len());
         let [left, top] = [0, 1].map(|axis| super::in_output(part, axis, &patch[axis]).start);
         self.lines.resize_with(channels, Vec::new);
-        self.lines.iter_mut().for_each(|line| line.resize(width, 0));
+        self.lines.iter_mut().for_each(|line| line.resize(width.next_multiple_of(S::i32s::LEN), 0));
         self.turned.resize_with(if orientation.transpose { channels } else { 0 }, Vec::new);
         self.turned.iter_mut().for_each(|words| words.resize(width * height, 0));
         for (row, y) in patch[1].clone().enumerate() {
-            self.convert(part, [patch[0].start, y]);
+            colour::convert(simd, &part.conversion, &mut self.windows, [patch[0].start, y], &mut self.lines);
             if orientation.flip[0] {
-                self.lines.iter_mut().for_each(|line| line.reverse());
+                self.lines.iter_mut().for_each(|line| line[..width].reverse());
             }
             let row = if orientation.flip[1] { height - 1 - row } else { row };
             if !orientation.transpose {
@@ -132,48 +132,6 @@ impl Scratch {
         if orientation.transpose {
             store_turned(writer, part.first_channel, [top, left], &self.turned, height);
         }
-    }
-
-    /// Fills `lines` with the samples from `[x, y]` on.
-    #[inline(always)]
-    fn convert(&mut self, part: &Part, [x, y]: [usize; 2]) {
-        let (conversion, width) = (&part.conversion, self.lines[0].len());
-        #[inline(always)]
-        fn line(window: &mut Window, [x, y]: [usize; 2], width: usize) -> &mut [i32] {
-            let (x, y) = (x - window.origin(0), y - window.origin(1));
-            &mut window.row_mut(y)[x..][..width]
-        }
-        let at = [x, y];
-        match (conversion.mix, &mut self.windows[..]) {
-            (Mix::Rgb, [a, b, c, ..]) => {
-                for ((a, b), c) in
-                    line(a, at, width).iter_mut().zip(line(b, at, width)).zip(line(c, at, width))
-                {
-                    [*a, *b, *c] = conversion::rgb([*a, *b, *c]);
-                }
-            }
-            (Mix::Cmyk, [a, b, c, d, ..]) => {
-                across([a, b, c, d].map(|window| line(window, at, width)), conversion::cmyk);
-            }
-            _ => {}
-        }
-        for (channel, words) in conversion.channels.iter().zip(&mut self.lines) {
-            channel.apply(line(&mut self.windows[channel.source as usize], at, width), words);
-        }
-        match (conversion.finish, &mut self.lines[..]) {
-            (Finish::Rgbe, [a, b, c, d, ..]) => across([a, b, c, d], conversion::rgbe),
-            (Finish::Ycc(ycc), [a, b, c, ..]) => across([a, b, c], |pixel| ycc.to_rgb(pixel)),
-            _ => {}
-        }
-    }
-}
-
-/// Changes each pixel of some lines.
-#[inline(always)]
-fn across<const N: usize>(mut lines: [&mut [i32]; N], change: impl Fn([i32; N]) -> [i32; N]) {
-    for x in 0..lines[0].len() {
-        let pixel = change(std::array::from_fn(|channel| lines[channel][x]));
-        lines.iter_mut().zip(pixel).for_each(|(line, value)| line[x] = value);
     }
 }
 

@@ -63,6 +63,13 @@ impl Window {
         self.rows_mut(y..y + 1)
     }
 
+    /// Some values of a row from a place in the whole plane on. They may reach into the padding.
+    #[inline(always)]
+    pub fn run(&mut self, [x, y]: [usize; 2], len: usize) -> &mut [i32] {
+        let (x, y) = (x - self.origin(0), y - self.origin(1));
+        &mut self.row_mut(y)[x..][..len]
+    }
+
     /// Becomes `source` at twice the height. The first source row lies `centring` quarters down.
     #[inline(always)]
     pub fn double_rows(&mut self, source: &Self, centring: i32) {

@@ -190,9 +190,8 @@ impl BlockReader {
         put(usize::from(run.place) % 16, value);
         let mut count = 1;
         while step.next != END {
+            bits.ensure(RUN_BITS + STEP_BITS);
             run = &runs[usize::from(run.place) % 16][bits.peek(RUN_BITS) | usize::from(step.next)];
-            // Enough bits were left for the look-up, so it need not wait for the refill.
-            bits.refill();
             bits.skip(run.len.into());
             let table = self.later[usize::from(step.next & 1)];
             step = &table[(usize::from(run.table) & (3 * STEPS)) + bits.peek(STEP_BITS)];
@@ -274,34 +273,54 @@ impl BlockCodes {
     }
 }
 
+/// One place of a [`Scan`].
+#[derive(Clone, Copy)]
+#[repr(C, align(4))]
+struct Slot {
+    /// How often the place was used of late.
+    total: u16,
+    /// The index of its coefficient, times 16.
+    offset: u8,
+}
+
 /// The adaptive order in which a block's coefficients are coded.
 pub struct Scan {
-    /// The coefficient at each place.
-    order: [u8; 16],
-    /// How often each place was used of late. Place 0 is the DC coefficient's, which never moves.
-    totals: [u32; 16],
+    /// Place `n` is at `n + 1`. Place 0 is the DC coefficient's, which never moves.
+    slots: [Slot; 17],
 }
 
 impl Scan {
-    const TOTALS: [u32; 16] = [u32::MAX, 32, 30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4];
-    pub const HORIZONTAL: Self =
-        Self { order: [0, 4, 1, 5, 8, 2, 9, 6, 12, 3, 10, 13, 7, 14, 11, 15], totals: Self::TOTALS };
-    pub const VERTICAL: Self =
-        Self { order: [0, 1, 2, 5, 4, 3, 6, 9, 8, 7, 12, 15, 13, 10, 11, 14], totals: Self::TOTALS };
+    pub const HORIZONTAL: Self = Self::new([4, 1, 5, 8, 2, 9, 6, 12, 3, 10, 13, 7, 14, 11, 15]);
+    pub const VERTICAL: Self = Self::new([1, 2, 5, 4, 3, 6, 9, 8, 7, 12, 15, 13, 10, 11, 14]);
 
-    pub fn forget(&mut self) {
-        self.totals = Self::TOTALS;
+    const fn new(order: [u8; 15]) -> Self {
+        let (mut scan, mut at) = (Self { slots: [Slot { total: u16::MAX, offset: 0 }; 17] }, 0);
+        while at < order.len() {
+            scan.slots[at + 2].offset = 16 * order[at];
+            at += 1;
+        }
+        scan.forget();
+        scan
     }
 
-    /// The coefficient at a place from 1 to 15, which moves forward if it has become more common.
+    pub const fn forget(&mut self) {
+        let mut place = 1;
+        while place <= LAST_PLACE {
+            self.slots[place + 1].total = 34 - 2 * place as u16;
+            place += 1;
+        }
+    }
+
+    /// Sixteen times the index of the coefficient at a place from 1 to 15. The coefficient moves
+    /// forward if it has become more common than the one before.
     #[inline(always)]
     pub fn visit(&mut self, place: usize) -> usize {
-        let (coefficient, before) = (self.order[place], place.wrapping_sub(1) % 16);
-        self.totals[place] += 1;
-        if self.totals[place] > self.totals[before] {
-            self.totals.swap(place, before);
-            self.order.swap(place, before);
+        let Slot { total, offset } = self.slots[place + 1];
+        self.slots[place + 1].total = total + 1;
+        if total >= self.slots[place].total {
+            std::hint::cold_path();
+            self.slots.swap(place, place + 1);
         }
-        usize::from(coefficient) % 16
+        offset.into()
     }
 }

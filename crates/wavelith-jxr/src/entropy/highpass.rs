@@ -3,10 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{i32x16, prelude::*};
 
-use super::block::{BlockCodes, Scan};
+use super::block::{BlockCodes, BlockReader, Scan};
 use super::lowpass::Direction;
 use super::pattern::Patterns;
-use super::refinement::{self, Model};
+use super::refinement::{self, Locator, Model};
 use crate::bits::Bits;
 use crate::header::{Format, HIGHPASS, Plane};
 use crate::staged::Unit;
@@ -21,23 +21,10 @@ const LANES: [[u8; 16]; 2] = [
 #[derive(Clone, Copy, Zeroable)]
 #[repr(C, align(64))]
 struct Rows {
-    /// All zeros between channels.
-    values: [[i32; 16]; 16],
-    /// What [`refinement::locate`] found.
+    /// All zeros between channels. The extra row lets any byte, plus a lane, be an index.
+    values: [[i32; 16]; 17],
+    /// What the [`Locator`] found.
     flexbits: [[u16; 16]; 16],
-}
-
-impl Rows {
-    #[inline(always)]
-    fn locate_flexbits(&mut self, bits: &mut Bits, lane: usize, len: u32) {
-        let Self { values, flexbits } = self;
-        refinement::locate(
-            bits,
-            len,
-            |index| values[index][lane],
-            |index, word| flexbits[index][lane] = word,
-        );
-    }
 }
 
 /// Where the flexbits are.
@@ -46,6 +33,78 @@ pub enum Flexbits<'r, 'a> {
     /// After the run-level codes of each block.
     Inline,
     Apart(&'r mut Bits<'a>),
+}
+
+/// What the blocks of one channel are read with. Its loops are functions of their own, which leaves
+/// all the registers to them.
+struct Blocks<'h> {
+    reader: &'h mut BlockReader,
+    scan: &'h mut Scan,
+    rows: &'h mut Rows,
+}
+
+impl Blocks<'_> {
+    /// Reads the blocks of `pattern`, and returns the number of coded coefficients.
+    #[inline(never)]
+    fn read<S: Simd>(mut self, simd: S, stream: &mut Bits, lanes: &[u8; 16], mut pattern: u16) -> u32 {
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let (mut bits, mut count) = (*stream, 0);
+                while pattern != 0 {
+                    count += self.read_block(&mut bits, lanes[pattern.trailing_zeros() as usize], |_| {});
+                    pattern &= pattern - 1;
+                }
+                *stream = bits;
+                count
+            },
+        )
+    }
+
+    /// The same with `len` flexbits for all blocks, from the first stream if `INLINE`, or else the second.
+    #[inline(never)]
+    fn read_with_flexbits<S: Simd, const INLINE: bool>(
+        mut self,
+        simd: S,
+        (stream, apart): (&mut Bits, &mut Bits),
+        lanes: &[u8],
+        mut pattern: u16,
+        len: u32,
+    ) -> u32 {
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let (mut bits, mut count) = (*stream, 0);
+                for &lane in lanes {
+                    let mut locator = Locator::new(len);
+                    if pattern & 1 != 0 {
+                        count += self.read_block(&mut bits, lane, |index| locator.mark(index));
+                    }
+                    pattern >>= 1;
+                    let found = &mut self.rows.flexbits;
+                    let put = |index: usize, word| found[index][usize::from(lane) % 16] = word;
+                    if INLINE { locator.locate(&mut bits, put) } else { locator.locate(apart, put) }
+                }
+                *stream = bits;
+                count
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn read_block(&mut self, bits: &mut Bits, lane: u8, mut mark: impl FnMut(usize)) -> u32 {
+        let values = &mut self.rows.values.as_flattened_mut()[usize::from(lane) % 16..][..256];
+        self.reader.read(
+            bits,
+            0,
+            #[inline(always)]
+            |place, value| {
+                let offset = self.scan.visit(place);
+                values[offset] = value;
+                mark(offset / 16);
+            },
+        )
+    }
 }
 
 pub struct Highpass {
@@ -92,8 +151,7 @@ impl Highpass {
         direction: Direction,
     ) -> bool {
         let (class, [columns, rows]) = (usize::from(channel > 0), self.format.subsampling(channel));
-        let (lanes, mut pattern) =
-            (&LANES[columns][..16 >> (columns + rows)], self.patterns.current[channel]);
+        let (lanes, pattern) = (&LANES[columns][..16 >> (columns + rows)], self.patterns.current[channel]);
         let shift = self.model.bits[class];
         let len = if matches!(flexbits, Flexbits::Absent) { 0 } else { shift.saturating_sub(self.trim) };
         if pattern == 0 && len == 0 {
@@ -102,28 +160,18 @@ impl Highpass {
         if len > 0 && columns > 0 {
             self.rows.flexbits = Zeroable::zeroed();
         }
-        let mut bits = *stream;
-        if len > 0 && matches!(flexbits, Flexbits::Inline) {
-            for &lane in lanes {
-                if pattern & 1 != 0 {
-                    self.read_block(&mut bits, class, direction, lane);
-                }
-                self.rows.locate_flexbits(&mut bits, usize::from(lane) % 16, len);
-                pattern >>= 1;
+        let (reader, scan) =
+            (&mut self.codes.readers[class], &mut self.scans[usize::from(direction == Direction::Above)]);
+        let (blocks, order) = (Blocks { reader, scan, rows: &mut self.rows }, &LANES[columns]);
+        self.counts[class] += match flexbits {
+            Flexbits::Inline if len > 0 => {
+                blocks.read_with_flexbits::<S, true>(simd, (stream, &mut Bits::new(&[])), lanes, pattern, len)
             }
-        }
-        while pattern != 0 {
-            self.read_block(&mut bits, class, direction, LANES[columns][pattern.trailing_zeros() as usize]);
-            pattern &= pattern - 1;
-        }
-        *stream = bits;
-        if let (1.., Flexbits::Apart(stream)) = (len, flexbits) {
-            let mut bits = **stream;
-            for &lane in lanes {
-                self.rows.locate_flexbits(&mut bits, usize::from(lane) % 16, len);
+            Flexbits::Apart(apart) if len > 0 => {
+                blocks.read_with_flexbits::<S, false>(simd, (stream, apart), lanes, pattern, len)
             }
-            **stream = bits;
-        }
+            _ => blocks.read(simd, stream, order, pattern),
+        };
         if shift > 0 {
             for (values, found) in self.rows.values.iter_mut().zip(&self.rows.flexbits).skip(1) {
                 let coarse = i32x16::load_array_ref(simd, values);
@@ -132,18 +180,6 @@ impl Highpass {
         }
         self.predict(simd, direction);
         true
-    }
-
-    #[inline(always)]
-    fn read_block(&mut self, bits: &mut Bits, class: usize, direction: Direction, lane: u8) {
-        let (scan, values) =
-            (&mut self.scans[usize::from(direction == Direction::Above)], &mut self.rows.values);
-        self.counts[class] += self.codes.readers[class].read(
-            bits,
-            0,
-            #[inline(always)]
-            |place, value| values[scan.visit(place)][usize::from(lane) % 16] = value,
-        );
     }
 
     /// Adds up three coefficients along the rows or the columns of blocks.
@@ -173,7 +209,7 @@ impl Highpass {
     #[inline(always)]
     pub fn stage<S: Simd>(&mut self, simd: S, unit: &mut Unit, words: &mut [i32]) -> usize {
         let mut magnitudes = i32x16::splat(simd, 0);
-        for values in &self.rows.values[1..] {
+        for values in &self.rows.values[1..16] {
             let row = i32x16::load_array_ref(simd, values);
             magnitudes |= row ^ (row >> 31);
         }

@@ -5,7 +5,7 @@ use wavelith_core::{Result, memory};
 
 use super::block::{BlockCodes, Scan};
 use super::codes::{ABS_LEVEL_INDEX, Adaptive, CBPLP_SUBSAMPLED, CBPLP_YUV444, VAL_DC_YUV, read_level};
-use super::refinement::{self, Model};
+use super::refinement::{self, Locator, Model};
 use crate::bits::Bits;
 use crate::header::{DC, Format, LOWPASS, Plane};
 
@@ -102,18 +102,23 @@ impl Lowpass {
         let mut counts = [0; 2];
         for channel in 0..if subsampled { 1 } else { self.current.len() } {
             let (class, coefficients) = (usize::from(channel > 0), &mut self.current[channel]);
+            let len = self.model.bits[class];
+            let mut locator = Locator::new(len);
             if pattern >> channel & 1 != 0 {
                 counts[class] += self.codes.readers[class].read(
                     bits,
                     0,
                     #[inline(always)]
-                    |place, value| coefficients[self.scan.visit(place)] = value,
+                    |place, value| {
+                        let index = self.scan.visit(place) / 16;
+                        coefficients[index] = value;
+                        locator.mark(index);
+                    },
                 );
             }
-            let len = self.model.bits[class];
             if len > 0 {
                 let (mut found, dc) = ([0; 16], coefficients[0]);
-                refinement::locate(bits, len, |index| coefficients[index], |index, word| found[index] = word);
+                locator.locate(bits, |index, word| found[index] = word);
                 let coarse = i32x16::load_array_ref(simd, coefficients);
                 refinement::refine(simd, coarse, &found, len, len).store_array(coefficients);
                 coefficients[0] = dc;

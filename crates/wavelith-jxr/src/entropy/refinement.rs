@@ -53,47 +53,62 @@ impl Model {
     }
 }
 
-/// Finds the `len` low bits of each of a block's 15 coefficients. A sign follows them only if they
-/// are not zero while the `coarse` value is, so the places depend on each other. This does no more
-/// than follow that chain: `put` gets the 16 bits from each place on, for [`refine`] to finish.
-#[inline(always)]
-pub fn locate(bits: &mut Bits, len: u32, coarse: impl Fn(usize) -> i32, put: impl FnMut(usize, u16)) {
-    const fn longest(per_refill: u32) -> u32 {
-        Bits::FILLED / per_refill - 1
-    }
-    if len <= longest(15) {
-        locate_in_groups::<15>(bits, len, coarse, put);
-    } else if len <= longest(8) {
-        locate_in_groups::<8>(bits, len, coarse, put);
-    } else {
-        locate_in_groups::<3>(bits, len, coarse, put);
-    }
+/// Finds the low bits of each of a block's 15 coefficients. A sign follows them only if they are not
+/// zero while the run-level coded part is, so the places depend on each other. This does no more
+/// than follow that chain, and leaves the rest to [`refine`].
+pub struct Locator {
+    len: u32,
+    /// For each coefficient, the greatest window of bits in which no sign follows.
+    limits: [u64; 16],
 }
 
-#[inline(always)]
-fn locate_in_groups<const GROUP: usize>(
-    bits: &mut Bits,
-    len: u32,
-    coarse: impl Fn(usize) -> i32,
-    mut put: impl FnMut(usize, u16),
-) {
-    let (field, mut window) = (!(u64::MAX >> len), 1);
-    // Spelled out, so that every index is a constant. The coefficients come column by column.
-    macro_rules! each {
-        ($($turn:literal: $index:literal),*) => {$(
-            if $turn % GROUP == 0 {
-                // The lowest bit is a marker that counts how far the window has moved.
-                bits.skip(u64::trailing_zeros(window));
-                bits.refill();
-                window = bits.window() | 1;
-            }
-            put($index, (window >> 48) as u16);
-            let signed = window & select_unpredictable(coarse($index) == 0, field, 0) != 0;
-            window = select_unpredictable(signed, window << (len + 1), window << len);
-        )*};
+impl Locator {
+    /// Starts a block with `len` low bits for each coefficient.
+    #[inline(always)]
+    pub fn new(len: u32) -> Self {
+        Self { len, limits: [u64::MAX >> len; 16] }
     }
-    each!(0: 4, 1: 8, 2: 12, 3: 1, 4: 5, 5: 9, 6: 13, 7: 2, 8: 6, 9: 10, 10: 14, 11: 3, 12: 7, 13: 11, 14: 15);
-    bits.skip(window.trailing_zeros());
+
+    /// Notes that the run-level code gave the sign of a coefficient.
+    #[inline(always)]
+    pub fn mark(&mut self, index: usize) {
+        self.limits[index] = u64::MAX;
+    }
+
+    /// Hands `put` each coefficient's index and the 16 bits from its place on.
+    #[inline(always)]
+    pub fn locate(&self, bits: &mut Bits, put: impl FnMut(usize, u16)) {
+        const fn longest(per_refill: u32) -> u32 {
+            Bits::FILLED / per_refill - 1
+        }
+        if self.len <= longest(15) {
+            self.locate_in_groups::<15>(bits, put);
+        } else if self.len <= longest(8) {
+            self.locate_in_groups::<8>(bits, put);
+        } else {
+            self.locate_in_groups::<3>(bits, put);
+        }
+    }
+
+    #[inline(always)]
+    fn locate_in_groups<const GROUP: usize>(&self, bits: &mut Bits, mut put: impl FnMut(usize, u16)) {
+        let mut window = 1;
+        // Spelled out, so that every index is a constant. The coefficients come column by column.
+        macro_rules! each {
+            ($($turn:literal: $index:literal),*) => {$(
+                if $turn % GROUP == 0 {
+                    // The lowest bit is a marker that counts how far the window has moved.
+                    bits.skip(u64::trailing_zeros(window));
+                    bits.refill();
+                    window = bits.window() | 1;
+                }
+                put($index, window.rotate_left(16) as u16);
+                window = window.wrapping_shl(self.len + u32::from(window > self.limits[$index]));
+            )*};
+        }
+        each!(0: 4, 1: 8, 2: 12, 3: 1, 4: 5, 5: 9, 6: 13, 7: 2, 8: 6, 9: 10, 10: 14, 11: 3, 12: 7, 13: 11, 14: 15);
+        bits.skip(window.trailing_zeros());
+    }
 }
 
 /// Joins `coarse` values, which stand above `shift` bits, with the top `len` of those bits.
