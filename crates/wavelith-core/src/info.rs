@@ -12,6 +12,8 @@ pub enum Codec {
     Htj2k,
     /// JPEG XR (ITU-T T.832).
     JpegXr,
+    /// No coding: a container holds the samples as they are.
+    Uncompressed,
 }
 
 impl std::fmt::Display for Codec {
@@ -20,6 +22,7 @@ impl std::fmt::Display for Codec {
             Self::Jpeg2000 => "JPEG 2000",
             Self::Htj2k => "HTJ2K",
             Self::JpegXr => "JPEG XR",
+            Self::Uncompressed => "uncompressed",
         })
     }
 }

@@ -18,6 +18,16 @@ pub struct Declared {
     pub sample_type: Option<SampleType>,
 }
 
+impl Declared {
+    /// The type to deliver for samples whose own type is `natural`. It is never the narrower one.
+    pub fn delivered_type(self, natural: SampleType) -> SampleType {
+        let widened = |declared: SampleType| {
+            SampleType::for_depth(8 * declared.size().max(natural.size()) as u8, declared.is_signed())
+        };
+        self.sample_type.and_then(widened).unwrap_or(natural)
+    }
+}
+
 /// The conversion of the first three channels from YCbCr to RGB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ycc {

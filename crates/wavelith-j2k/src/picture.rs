@@ -106,10 +106,7 @@ impl Picture {
 
         let channels = boxes.channels(components)?;
         let natural = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
-        let native = declared.sample_type.map_or(natural, |declared| {
-            let bits = 8 * declared.size().max(natural.size()) as u8;
-            SampleType::for_depth(bits, declared.is_signed()).unwrap_or(natural)
-        });
+        let native = declared.delivered_type(natural);
         let output = Output::new(native, &vec![(pixels.width(), pixels.height()); channels.len()], options)?;
         let ycc = match options.colour {
             Colour::Auto

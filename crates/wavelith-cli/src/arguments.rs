@@ -1,0 +1,164 @@
+//! The command line and its help.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use wavelith::{Colour, DecodeOptions, Decoder, Device, Region};
+
+use crate::output::OutputFormat;
+
+const EXAMPLES: &str = "\
+Examples:
+  wavelith decode photo.jp2 -o photo.png
+  wavelith info slide.svs
+  wavelith bench tiles/ --device cuda
+
+Exit status: 0 if all went well, 1 if an input failed, 2 for wrong usage.";
+
+const DECODE_EXAMPLES: &str = "\
+Examples:
+  wavelith decode photo.jp2 -o photo.png
+  wavelith decode series/ -o arrays/ --format npy --device cuda
+  wavelith decode cine.dcm --frame 12 -o frame.tiff
+  wavelith decode slide.svs --level 1 --region 2000,1000,512,512 -o patch.png
+  wavelith decode scene.jp2 --reduce 4 -o overview.tiff";
+
+/// Decodes JPEG 2000, HTJ2K and JPEG XR, plain or in DICOM, TIFF and CZI, on the GPU or the CPU.
+#[derive(Debug, Parser)]
+#[command(name = "wavelith", bin_name = "wavelith", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Decode files to PNG, TIFF or NumPy arrays
+    #[command(after_help = DECODE_EXAMPLES)]
+    Decode(Decode),
+    /// Describe files without decoding them
+    Info {
+        /// Files, or folders of them
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Print a JSON array with an object for each file
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the devices that can decode
+    Devices {
+        /// Print a JSON array with an object for each device
+        #[arg(long)]
+        json: bool,
+    },
+    /// Time one batch, from coded bytes in host memory to pixels in the device's memory
+    Bench(Bench),
+}
+
+#[derive(Debug, Args)]
+pub struct Machine {
+    /// Where to decode: auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    pub device: Device,
+    /// Host threads [default: one for each processor]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    pub threads: Option<u16>,
+}
+
+impl Machine {
+    pub fn decoder(&self, device: Device) -> wavelith::Result<Decoder> {
+        Ok(Decoder::new(device)?.with_threads(self.threads.unwrap_or(0).into()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum ColourChoice {
+    /// As the file says
+    Auto,
+    /// As the codestream gives them
+    Unchanged,
+    /// Convert from YCbCr to RGB
+    Ycc,
+}
+
+#[derive(Debug, Args)]
+pub struct Decode {
+    /// Files, or folders of them. Formats are told by content
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// A file, or a folder (existing, or ending in /) that gets <stem>.<format> for each input
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// The output format [default: OUT's extension, or tiff for a folder]
+    #[arg(long, ignore_case = true)]
+    pub format: Option<OutputFormat>,
+    #[command(flatten)]
+    pub machine: Machine,
+    /// Only the K-th stored codestream, from 0: a DICOM frame, a TIFF tile or a CZI subblock
+    #[arg(long, value_name = "K", conflicts_with = "plane")]
+    pub frame: Option<usize>,
+    /// The TIFF page or CZI scene, as `info` numbers them [default: 0]
+    #[arg(long, value_name = "S")]
+    pub series: Option<usize>,
+    /// Only this plane of a stack: a DICOM frame, or a CZI channel, depth and time
+    #[arg(long, value_name = "P")]
+    pub plane: Option<usize>,
+    /// The pyramid level; 0 is the largest
+    #[arg(long, value_name = "L", default_value_t = 0)]
+    pub level: usize,
+    /// Only this rectangle, in pixels of the level before --reduce
+    #[arg(long, value_name = "X,Y,W,H", value_parser = region)]
+    region: Option<Region>,
+    /// Halve the resolution N times
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    reduce: u8,
+    /// Each component at its own size, with no palette, upsampling or colour conversion
+    #[arg(long)]
+    raw: bool,
+    /// How to read the colour channels
+    #[arg(long, alias = "color", default_value = "auto")]
+    colour: ColourChoice,
+    /// Decode what there is of damaged files, with warnings
+    #[arg(long)]
+    lenient: bool,
+    /// Refuse an output of more bytes than this
+    #[arg(long, value_name = "N", default_value_t = DecodeOptions::new().max_bytes)]
+    max_bytes: u64,
+}
+
+impl Decode {
+    pub fn options(&self) -> DecodeOptions {
+        let colour = match self.colour {
+            ColourChoice::Auto => Colour::Auto,
+            ColourChoice::Unchanged => Colour::Unchanged,
+            ColourChoice::Ycc => Colour::Ycc,
+        };
+        let mut options =
+            DecodeOptions::new().with_reduce(self.reduce).with_raw(self.raw).with_colour(colour);
+        options.region = self.region;
+        options.with_lenient(self.lenient).with_max_bytes(self.max_bytes)
+    }
+}
+
+fn region(text: &str) -> Result<Region, &'static str> {
+    match text.split(',').map(|number| number.trim().parse()).collect::<Result<Vec<u32>, _>>().as_deref() {
+        Ok(&[x, y, width, height]) if width > 0 && height > 0 => Ok(Region::new(x, y, width, height)),
+        _ => Err("expected four whole numbers with a width and height above 0, such as 0,0,512,512"),
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Bench {
+    /// Files, or folders of them. A DICOM, TIFF or CZI file stands for all its frames
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    #[command(flatten)]
+    pub machine: Machine,
+    /// Take only the first N images, by file name [default: all]
+    #[arg(long, value_name = "N")]
+    pub batch: Option<NonZeroUsize>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}

@@ -1,0 +1,235 @@
+//! `wavelith decode`: one thread opens files and groups them, and a few decode and write the groups.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError, mpsc};
+
+use rayon::prelude::*;
+use wavelith::{DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Result};
+
+use crate::Stop;
+use crate::arguments::Decode;
+use crate::inputs::{self, Input};
+use crate::output::{OutputFormat, Picture};
+use crate::report::Report;
+
+/// Groups in work at once, so that one is read while another is decoded and a third is written.
+const WORKERS: usize = 3;
+/// The pixel bytes in a group. A larger file is a group of its own, and is worked on alone.
+const GROUP_BYTES: u64 = 128 << 20;
+/// The files in a group. All groups together stay under the smallest usual limit of 256 open files.
+const GROUP_FILES: usize = 56;
+/// Warnings shown for one file.
+const MAX_WARNINGS: usize = 10;
+
+/// One input, open and with an output of its own.
+struct Task<'a> {
+    path: &'a Path,
+    file: ImageFile,
+    output: PathBuf,
+    /// The planes to stack, unless one frame or plane was chosen.
+    planes: usize,
+    bytes: u64,
+}
+
+/// Chooses the output of each input.
+struct Names<'a> {
+    output: &'a Path,
+    into_folder: bool,
+    format: OutputFormat,
+    taken: HashMap<PathBuf, &'a Path>,
+    /// The inputs that an output could replace.
+    inputs_at_risk: HashSet<PathBuf>,
+}
+
+impl<'a> Names<'a> {
+    fn new(arguments: &'a Decode) -> Result<Self, Stop> {
+        let output = &arguments.output;
+        let last = output.as_os_str().as_encoded_bytes().last();
+        let into_folder = output.is_dir() || last.is_some_and(|&byte| std::path::is_separator(byte.into()));
+        let usage = |problem: &str| Stop::Usage(format!("{}: {problem}", output.display()));
+        if !into_folder && (arguments.files.len() > 1 || arguments.files[0].is_dir()) {
+            return Err(usage("several inputs need a folder as output; end its name with /"));
+        }
+        let format = match (arguments.format, OutputFormat::of(output)) {
+            (chosen, _) if into_folder => chosen.unwrap_or(OutputFormat::Tiff),
+            (Some(chosen), Some(named)) if chosen != named => return Err(usage("its extension contradicts --format")),
+            (chosen, named) => chosen.or(named).ok_or_else(|| {
+                usage("end the output's name in .png, .tiff, .npy or .npz, or in / for a folder, or give --format")
+            })?,
+        };
+        Ok(Self { output, into_folder, format, taken: HashMap::new(), inputs_at_risk: HashSet::new() })
+    }
+
+    fn protect(&mut self, inputs: &[Input]) {
+        // Earlier outputs in an input folder do not open, and may be replaced.
+        let at_risk = |path: &&PathBuf| {
+            !self.into_folder || (OutputFormat::of(path) == Some(self.format) && wavelith::open(path).is_ok())
+        };
+        let paths = inputs.iter().map(|input| &input.path).filter(at_risk);
+        self.inputs_at_risk = paths.filter_map(|path| path.canonicalize().ok()).collect();
+    }
+
+    fn claim(&mut self, input: &'a Path) -> Result<PathBuf> {
+        let mut output = self.output.to_owned();
+        if self.into_folder {
+            // In names like 1.2.840.113.7 and IM.001, the number is what tells files apart.
+            let numbered =
+                input.extension().is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_digit));
+            let mut name = OsString::from(
+                if numbered { input.file_name() } else { input.file_stem() }.unwrap_or_default(),
+            );
+            name.push(format!(".{}", self.format.extension()));
+            output.push(name);
+        }
+        let refuse = |why: String| Err(refusal(format!("its output, {}, {why}", output.display())));
+        if let Some(other) = self.taken.get(&output) {
+            return refuse(format!("is already that of {}", other.display()));
+        }
+        if !self.inputs_at_risk.is_empty()
+            && output.canonicalize().is_ok_and(|real| self.inputs_at_risk.contains(&real))
+        {
+            return refuse("would replace an input".into());
+        }
+        self.taken.insert(output.clone(), input);
+        Ok(output)
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+struct Run<'a> {
+    arguments: &'a Decode,
+    options: DecodeOptions,
+    format: OutputFormat,
+    decoder: Decoder,
+    writers: rayon::ThreadPool,
+    report: &'a Report,
+}
+
+impl<'a> Run<'a> {
+    fn task(&self, path: &'a Path, file: &ImageFile, names: &mut Names<'a>) -> Result<Task<'a>> {
+        let Decode { frame, plane, level, series, .. } = *self.arguments;
+        let file = file.series(series.unwrap_or(0))?;
+        let (level, options) = (file.level(level)?, &self.options);
+        let planes = if frame.or(plane).is_some() { 1 } else { file.planes() };
+        if planes > 1 && self.format == OutputFormat::Png {
+            let advice = "choose one with --plane or --frame, or write tiff or npy";
+            return Err(refusal(format!("a PNG file cannot hold its {planes} planes: {advice}")));
+        }
+        let whole = if frame.is_some() { level.tile_size() } else { (level.width(), level.height()) };
+        let (width, height) = options.region.map_or(whole, |region| (region.width, region.height));
+        let reduced = |len: u32| u64::from(len).div_ceil(1 << options.reduce.min(32));
+        // Damage that hides the pixel type is reported by the decoding itself.
+        let pixel = file.info().map_or(1, |info| info.channels * info.sample_type.size());
+        let bytes = (reduced(width) * reduced(height)).saturating_mul(pixel as u64 * planes as u64);
+        if planes > 1 && bytes > options.max_bytes {
+            let advice = "choose one with --plane, or raise --max-bytes";
+            let limit = options.max_bytes;
+            return Err(refusal(format!(
+                "its {planes} planes take {bytes} bytes, over the limit of {limit}; {advice}"
+            )));
+        }
+        let output = names.claim(path)?;
+        let decodable = |index| file.series(index).is_ok_and(|other| other.info().is_ok());
+        if series.or(frame).is_none() && (1..file.series_count().min(8)).any(decodable) {
+            let count = file.series_count();
+            self.report
+                .warn(path, format_args!("decoding the first of {count} series; choose with --series"));
+        }
+        Ok(Task { path, file, output, planes, bytes })
+    }
+
+    fn items<'t>(&self, task: &'t Task) -> impl Iterator<Item = Item<'t>> + use<'t> {
+        let Decode { frame, plane, level, .. } = *self.arguments;
+        let item = task.file.item().with_level(level);
+        (0..task.planes).map(move |each| match frame {
+            Some(frame) => item.with_frame(frame),
+            None => item.with_plane(plane.unwrap_or(each)),
+        })
+    }
+
+    fn work(&self, group: &[Task]) {
+        let items: Vec<Item> = group.iter().flat_map(|task| self.items(task)).collect();
+        let mut images = self.decoder.decode_batch(&items, &self.options).into_iter();
+        let stacks: Vec<Vec<_>> =
+            group.iter().map(|task| images.by_ref().take(task.planes).collect()).collect();
+        let finish = |(task, stack): (&Task, Vec<Result<DecodedImage>>)| {
+            let stack = stack.into_iter().collect::<Result<Vec<_>>>();
+            if let Err(error) = stack.and_then(|stack| self.write(task, &stack)) {
+                self.report.fail(task.path, error);
+            }
+            self.report.advance();
+        };
+        self.writers.install(|| group.par_iter().zip(stacks).for_each(finish));
+    }
+
+    fn write(&self, task: &Task, stack: &[DecodedImage]) -> Result<()> {
+        // Raw components are in no colour space.
+        let info = task.file.info().ok().filter(|_| !self.options.raw);
+        self.format.write(&Picture::new(stack, info)?, &task.output)?;
+        let mut warnings = stack.iter().flat_map(DecodedImage::warnings);
+        warnings.by_ref().take(MAX_WARNINGS).for_each(|warning| self.report.warn(task.path, warning));
+        if let more @ 1.. = warnings.count() {
+            self.report.warn(task.path, format_args!("and {more} more"));
+        }
+        Ok(())
+    }
+
+    /// Works through groups in parallel, and returns when they are all written.
+    fn work_through(&self, groups: impl Iterator<Item = Vec<Task<'a>>>) {
+        let (sender, receiver) = mpsc::sync_channel::<Vec<Task>>(0);
+        let receiver = Mutex::new(receiver);
+        let next = || receiver.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+        std::thread::scope(|scope| {
+            for (index, group) in groups.enumerate() {
+                if index < WORKERS {
+                    scope.spawn(|| std::iter::from_fn(next).for_each(|group| self.work(&group)));
+                }
+                sender.send(group).expect("the receiver outlives the scope");
+            }
+            drop(sender);
+        });
+    }
+
+    fn all(&self, inputs: &'a [Input], mut names: Names<'a>) {
+        let tasks = inputs::open_each(inputs, self.report).filter_map(|(path, file)| {
+            let task = self.task(path, &file, &mut names).inspect_err(|error| self.report.fail(path, error));
+            task.inspect_err(|_| self.report.advance()).ok()
+        });
+        let mut tasks = tasks.peekable();
+        while tasks.peek().is_some() {
+            self.work_through(std::iter::from_fn(|| {
+                let (mut group, mut room) = (Vec::new(), GROUP_BYTES);
+                while let Some(task) = tasks.next_if(|task| task.bytes <= room && group.len() < GROUP_FILES) {
+                    room -= task.bytes;
+                    group.push(task);
+                }
+                (!group.is_empty()).then_some(group)
+            }));
+            if let Some(large) = tasks.next() {
+                self.work(&[large]);
+            }
+        }
+    }
+}
+
+pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
+    let mut names = Names::new(arguments)?;
+    let decoder = arguments.machine.decoder(arguments.machine.device)?;
+    let inputs = inputs::list(&arguments.files, report);
+    if names.into_folder {
+        let made = std::fs::create_dir_all(&arguments.output);
+        made.map_err(|error| Error::from(error).context(arguments.output.display()))?;
+    }
+    names.protect(&inputs);
+    let writers =
+        rayon::ThreadPoolBuilder::new().num_threads(decoder.threads().min(inputs.len()).max(1)).build();
+    let writers = writers.map_err(std::io::Error::other)?;
+    let run = Run { arguments, options: arguments.options(), format: names.format, decoder, writers, report };
+    report.with_progress(inputs.len(), || run.all(&inputs, names));
+    Ok(())
+}

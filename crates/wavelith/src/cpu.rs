@@ -1,0 +1,142 @@
+//! Runs jobs on the current thread pool, into host memory.
+
+use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
+use wavelith_core::{Backend, ChannelOrder, DecodedImage, Region, Result, SurfaceLayout, ensure, memory};
+
+use crate::item::Job;
+use crate::mosaic::{Mosaic, Tile, Window};
+
+/// Bytes of a canvas behind one lock: few enough that threads seldom meet.
+const STRETCH_LEN: usize = 64 << 10;
+
+/// An image that threads paste into at the same time.
+struct Canvas<'o> {
+    layout: &'o SurfaceLayout,
+    stretches: Vec<Mutex<&'o mut [u8]>>,
+}
+
+impl<'o> Canvas<'o> {
+    fn new(layout: &'o SurfaceLayout, bytes: &'o mut [u8]) -> Self {
+        Self { layout, stretches: bytes.chunks_mut(STRETCH_LEN).map(Mutex::new).collect() }
+    }
+
+    fn write(&self, mut offset: usize, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let start = offset % STRETCH_LEN;
+            let (now, later) = bytes.split_at(bytes.len().min(STRETCH_LEN - start));
+            let mut stretch =
+                self.stretches[offset / STRETCH_LEN].lock().unwrap_or_else(PoisonError::into_inner);
+            stretch[start..][..now.len()].copy_from_slice(now);
+            (offset, bytes) = (offset + now.len(), later);
+        }
+    }
+
+    /// The planes to copy. Interleaved channels are one plane.
+    fn planes(&self) -> usize {
+        if self.layout.order() == ChannelOrder::Last { 1 } else { self.layout.channels().len() }
+    }
+
+    /// Writes `row(y)` to each row of `to` in one plane.
+    fn write_rows<'r>(&self, plane: usize, to: Region, row: impl Fn(usize) -> &'r [u8]) {
+        let place = self.layout.channels()[plane];
+        let start = place.offset + to.y as usize * place.row_stride + to.x as usize * place.pixel_stride;
+        for y in 0..to.height as usize {
+            self.write(start + y * place.row_stride, &row(y)[..to.width as usize * place.pixel_stride]);
+        }
+    }
+
+    fn paste(&self, image: &DecodedImage, (x, y): (u32, u32), to: Region) {
+        for (plane, from) in image.layout().channels()[..self.planes()].iter().enumerate() {
+            let start = from.offset + y as usize * from.row_stride + x as usize * from.pixel_stride;
+            self.write_rows(plane, to, |row| &image.as_bytes()[start + row * from.row_stride..]);
+        }
+    }
+
+    fn fill(&self, window: &Window, to: Region) -> Result<()> {
+        let pixel = window.fill()?;
+        for (plane, from) in pixel.layout().channels()[..self.planes()].iter().enumerate() {
+            let value = &pixel.as_bytes()[from.offset..][..from.pixel_stride];
+            let mut row = memory::zeroed(value.len() * to.width as usize)?;
+            row.chunks_exact_mut(value.len()).for_each(|place| place.copy_from_slice(value));
+            self.write_rows(plane, to, |_| &row);
+        }
+        Ok(())
+    }
+}
+
+/// Decodes a tile and pastes it wherever it is used, so that a thread holds one tile at a time.
+fn paste_tile(tile: &Tile, canvases: &[Option<Canvas>]) -> Result<Vec<String>> {
+    let decoded = tile.plan().and_then(|plan| {
+        let decode = |plan: crate::frame::FramePlan| {
+            DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode_on_cpu(out))
+        };
+        plan.map(decode).transpose()
+    });
+    for used in tile.uses {
+        let canvas = canvases[used.image].as_ref().expect("each window has a canvas");
+        match &decoded {
+            Ok(Some(image)) => canvas.paste(image, tile.corner(used), used.to),
+            Err(error) if !tile.passes_over(error) => {}
+            _ => canvas.fill(used.window, used.to)?,
+        }
+    }
+    Ok(decoded?.map(|image| image.warnings().to_vec()).unwrap_or_default())
+}
+
+/// Decodes each job into its slot, which has `layout`. A job that fails leaves zeros.
+pub(crate) fn decode_into(
+    jobs: &[Result<Job>],
+    layout: &SurfaceLayout,
+    slots: &mut [&mut [u8]],
+) -> Result<Vec<Result<Vec<String>>>> {
+    let started = jobs.par_iter().zip(&mut *slots).map(|(job, slot)| {
+        let job = job.as_ref().map_err(Clone::clone)?;
+        let own = job.layout();
+        ensure!(
+            own.holds_same_samples(layout),
+            InvalidArgument,
+            "the image is {own}, but the batch is {layout}"
+        );
+        ensure!(
+            own.channels() == layout.channels(),
+            InvalidArgument,
+            "host memory must have the options' channel order and no padding within an image"
+        );
+        match job {
+            Job::Frame(plan) => Ok((plan.decode_on_cpu(slot)?, None)),
+            Job::Window(window) => {
+                let canvas = Canvas::new(own, slot);
+                window.gaps().try_for_each(|gap| canvas.fill(window, gap))?;
+                Ok((window.warnings.clone(), Some(canvas)))
+            }
+        }
+    });
+    let split = |started: Result<_>| match started {
+        Ok((warnings, canvas)) => (Ok(warnings), canvas),
+        Err(error) => (Err(error), None),
+    };
+    let (mut results, canvases): (Vec<_>, Vec<_>) = started.with_max_len(1).map(split).unzip();
+
+    let mosaic = Mosaic::new(jobs.iter().enumerate().filter_map(|(image, job)| match job {
+        Ok(Job::Window(window)) if canvases[image].is_some() => Some((image, window)),
+        _ => None,
+    }))?;
+    let tiles = (0..mosaic.tile_count()).into_par_iter().with_max_len(1);
+    let outcomes: Vec<_> = tiles.map(|index| paste_tile(&mosaic.tile(index), &canvases)).collect();
+    outcomes.iter().enumerate().for_each(|(index, outcome)| mosaic.tile(index).report(outcome, &mut results));
+    drop(canvases);
+
+    slots.iter_mut().zip(&results).filter(|(_, result)| result.is_err()).for_each(|(slot, _)| slot.fill(0));
+    Ok(results)
+}
+
+/// Decodes one job into an image of its own.
+pub(crate) fn decode(job: Result<Job>) -> Result<DecodedImage> {
+    let layout = job.as_ref().map_err(Clone::clone)?.layout().clone();
+    DecodedImage::fill(layout.clone(), Backend::Cpu, |out| match job? {
+        Job::Frame(plan) => plan.decode_on_cpu(out),
+        window => decode_into(&[Ok(window)], &layout, &mut [out])?.remove(0),
+    })
+}

@@ -1,0 +1,246 @@
+//! Open files, with their series, planes, levels and frames.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use wavelith_container::{Container, Format, Frame, Level, Metadata, SIGNATURE_LEN, Series, Source};
+use wavelith_core::{
+    Codec, ColourSpace, ComponentInfo, DecodeOptions, DecodedImage, Error, ImageInfo, Region, Result, bail,
+    ensure, error,
+};
+
+use crate::{DecodedBatch, Decoder, Item};
+
+/// Nearly all headers lie in this many bytes at the start of a codestream.
+const USUAL_HEADER_LEN: u64 = 16 << 10;
+/// How many damaged frames to pass over in search of one that tells the pixel type.
+const FRAMES_TO_TRY: usize = 64;
+
+/// A container, and what its codestreams turn out to hold.
+#[derive(Debug)]
+pub(crate) struct Opened<'a> {
+    pub container: Container<'a>,
+    /// For each series, what its first sound frame says.
+    infos: Vec<OnceLock<ImageInfo>>,
+}
+
+/// Reads the headers of a frame, and as little else as possible. `None` if the frame is absent.
+fn frame_info<'a>(read: impl Fn(u64) -> Result<Frame<'a>>) -> Result<Option<ImageInfo>> {
+    let mut limit = USUAL_HEADER_LEN;
+    loop {
+        match read(limit)? {
+            Frame::Absent => return Ok(None),
+            Frame::Samples(stored) => {
+                let (width, height, kind) = (stored.width, stored.height, stored.sample_type);
+                let mut info =
+                    ImageInfo::new(Codec::Uncompressed, width, height, stored.channels.len(), kind);
+                let component = ComponentInfo::new(width, height, 8 * kind.size() as u8, kind.is_signed());
+                info.components = vec![component; info.channels];
+                info.colour_space = if info.channels == 1 { ColourSpace::Gray } else { ColourSpace::Rgb };
+                return Ok(Some(info));
+            }
+            Frame::Cut(bytes, cut) if (bytes.len() as u64) < limit => {
+                return wavelith_gpu::info(&bytes).map(Some).map_err(|_| cut);
+            }
+            Frame::Coded(bytes) | Frame::Cut(bytes, _) => match wavelith_gpu::info(&bytes) {
+                Err(error) if error.kind() == crate::ErrorKind::Truncated && bytes.len() as u64 >= limit => {
+                    limit = limit.saturating_mul(64);
+                }
+                result => return result.map(Some),
+            },
+        }
+    }
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(source: Source<'a>) -> Result<Self> {
+        let head = source.read_up_to(0, SIGNATURE_LEN as u64)?;
+        if !wavelith_gpu::recognises(&head) {
+            let container = Container::open(source, &head)?;
+            return Ok(Self { infos: vec![OnceLock::new(); container.series.len()], container });
+        }
+        let info = frame_info(|limit| source.read_up_to(0, limit).map(Frame::Coded))?;
+        let info = info.expect("a plain file's frame is not absent");
+        Ok(Self { container: Container::plain(source, info.width, info.height), infos: vec![info.into()] })
+    }
+
+    pub fn info(&self, series: usize) -> Result<&ImageInfo> {
+        if let Some(info) = self.infos[series].get() {
+            return Ok(info);
+        }
+        let levels = &self.container.series[series].levels;
+        let frames = levels.iter().flat_map(|level| level.placed_frames().map(move |frame| (level, frame)));
+        let infos = frames.filter_map(|(level, frame)| {
+            let info = frame_info(|limit| self.container.read_frame(level, frame, limit));
+            info.map_err(|error| error.context(level.name_frame(frame))).transpose()
+        });
+        let mut first_error: Option<Error> = None;
+        let sound = infos.take(FRAMES_TO_TRY).find_map(|info| match info {
+            Ok(info) => Some(info),
+            Err(error) => {
+                first_error.get_or_insert(error);
+                None
+            }
+        });
+        let Some(mut info) = sound else {
+            return Err(first_error.unwrap_or_else(|| error!(Truncated, "all its tiles are absent")));
+        };
+        let (level, declared) = (&levels[0], levels[0].declared());
+        if !level.is_untiled() {
+            (info.width, info.height) = (level.width(), level.height());
+        }
+        info.sample_type = declared.delivered_type(info.sample_type);
+        if declared.ycc == Some(true) && info.colour_space == ColourSpace::Unknown {
+            info.colour_space = ColourSpace::Ycc;
+        }
+        info.icc_profile = self.container.metadata.icc_profile.clone().or(info.icc_profile);
+        Ok(self.infos[series].get_or_init(|| info))
+    }
+
+    pub fn level(&self, series: usize, level: usize) -> Result<&Level> {
+        let levels = &self.container.series[series].levels;
+        match levels.get(level) {
+            Some(level) => Ok(level),
+            None if levels.len() == 1 => {
+                bail!(
+                    InvalidArgument,
+                    "there is no level {level}: the file has no pyramid; reduce it instead"
+                )
+            }
+            None => {
+                bail!(InvalidArgument, "there is no level {level}: the levels are 0 to {}", levels.len() - 1)
+            }
+        }
+    }
+}
+
+/// Opens a file of any supported format, which is told by its content. Only headers are read.
+pub fn open(path: impl AsRef<Path>) -> Result<ImageFile> {
+    ImageFile::new(Source::open(path.as_ref())?)
+}
+
+/// An open file, seen through one of its series: at first, series 0.
+///
+/// | Term | DICOM | TIFF | CZI |
+/// |---|---|---|---|
+/// | A *series* is a picture or a stack | the file | a page with its pyramid | a scene |
+/// | A *plane* is one picture of the stack | a frame, or a slide's focal plane | a sample that is stored apart | a channel, depth and time |
+/// | A *level* is one resolution | | a reduced page | a pyramid level |
+/// | A *frame* is one stored codestream | a frame | a tile or strip | a subblock |
+///
+/// Clones share the file. Threads and forked children can read from it at the same time.
+#[derive(Clone, Debug)]
+pub struct ImageFile {
+    pub(crate) opened: Arc<Opened<'static>>,
+    pub(crate) series: usize,
+}
+
+impl ImageFile {
+    fn new(source: Source<'static>) -> Result<Self> {
+        Ok(Self { opened: Arc::new(Opened::new(source)?), series: 0 })
+    }
+
+    /// Opens a file that is in memory.
+    pub fn from_bytes(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        Self::new(Source::owned(bytes))
+    }
+
+    /// Opens the file that takes up `len` bytes from `offset` in another, such as an archive.
+    pub fn from_range(path: impl AsRef<Path>, offset: u64, len: u64) -> Result<Self> {
+        Self::new(Source::open_range(path.as_ref(), offset, len)?)
+    }
+
+    fn current(&self) -> &Series {
+        &self.opened.container.series[self.series]
+    }
+
+    /// The kind of file.
+    pub fn format(&self) -> Format {
+        self.opened.container.format
+    }
+
+    /// What the container says about its pictures.
+    pub fn metadata(&self) -> &Metadata {
+        &self.opened.container.metadata
+    }
+
+    /// The size of level 0, with the coding, channels and components of its first sound frame.
+    pub fn info(&self) -> Result<&ImageInfo> {
+        self.opened.info(self.series)
+    }
+
+    /// The number of series in the file.
+    pub fn series_count(&self) -> usize {
+        self.opened.container.series.len()
+    }
+
+    /// The same file, seen through another series.
+    pub fn series(&self, index: usize) -> Result<Self> {
+        let count = self.series_count();
+        ensure!(index < count, InvalidArgument, "there is no series {index}: the file has {count}");
+        Ok(Self { opened: self.opened.clone(), series: index })
+    }
+
+    /// What the file calls this series, such as `scene 1`. It may be empty.
+    pub fn series_name(&self) -> &str {
+        &self.current().name
+    }
+
+    /// The resolutions, largest first. There is at least one.
+    pub fn levels(&self) -> &[Level] {
+        &self.current().levels
+    }
+
+    /// The level of this number, or an error that says which there are.
+    pub fn level(&self, level: usize) -> Result<&Level> {
+        self.opened.level(self.series, level)
+    }
+
+    /// The number of frames of level 0: see [`Level::frames`].
+    pub fn frames(&self) -> usize {
+        self.levels()[0].frames()
+    }
+
+    /// The number of planes.
+    pub fn planes(&self) -> usize {
+        self.current().planes
+    }
+
+    /// A plane's coordinates, such as `C=1 Z=4`, where the file gives them.
+    pub fn plane_name(&self, plane: usize) -> Option<&str> {
+        self.current().plane_names.get(plane).map(String::as_str)
+    }
+
+    /// The whole of level 0, as an item to narrow down or to decode.
+    pub fn item(&self) -> Item<'_> {
+        self.into()
+    }
+
+    /// Decodes a region of a level, in that level's pixels. What lies outside the picture is 0.
+    ///
+    /// This is [`Decoder::decode`] of [`Item::with_patch`], which can also choose a plane and a fill.
+    pub fn read_region(
+        &self,
+        decoder: &Decoder,
+        level: usize,
+        region: Region,
+        options: &DecodeOptions,
+    ) -> Result<DecodedImage> {
+        let (corner, size) = ((region.x.into(), region.y.into()), (region.width, region.height));
+        decoder.decode(self.item().with_level(level).with_patch(corner, size), options)
+    }
+
+    /// Decodes a patch of `size` at each top left corner into one dense batch in host memory.
+    ///
+    /// This is [`Decoder::decode_dense`] of [`Item::patches`].
+    pub fn read_regions(
+        &self,
+        decoder: &Decoder,
+        level: usize,
+        corners: &[(i64, i64)],
+        size: (u32, u32),
+        options: &DecodeOptions,
+    ) -> Result<DecodedBatch> {
+        decoder.decode_dense(&self.item().with_level(level).patches(corners, size), options)
+    }
+}

@@ -1,0 +1,46 @@
+//! JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain files, DICOM, TIFF and CZI.
+//!
+//! ```
+//! use wavelith::{DecodeOptions, Decoder, Device};
+//!
+//! # std::env::set_current_dir("../..")?;
+//! let decoder = Decoder::new(Device::Auto)?;
+//! let image = decoder.decode("fixtures/sample.jp2", &DecodeOptions::new())?;
+//! let pixels: &[u8] = image.samples()?;
+//! println!("{}, decoded on {}", image.layout(), image.backend());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! - **Everything to decode is an [`Item`]**: a path, bytes, a range of a file, or a frame, level or
+//!   patch of an [`ImageFile`]. Every call of [`Decoder`] takes every kind.
+//! - **Batches are the fast path.** Their items are read and parsed in parallel, a tile that several
+//!   patches need is decoded once, and each item has a result of its own.
+//! - **The CPU and the GPU give the same samples**, and results say which one ran.
+#![forbid(unsafe_code)]
+
+mod batch;
+mod cpu;
+mod decoder;
+mod file;
+mod frame;
+#[cfg(feature = "image")]
+mod image_hooks;
+mod item;
+mod mosaic;
+mod threads;
+
+pub use batch::DecodedBatch;
+pub use decoder::{Decoder, Device};
+pub use file::{ImageFile, open};
+pub use half::{bf16, f16};
+#[cfg(feature = "image")]
+pub use image_hooks::register_image_hooks;
+pub use item::Item;
+pub use wavelith_container::{Format, Level, Metadata};
+pub use wavelith_core::{
+    Backend, ChannelLayout, ChannelOrder, Codec, Colour, ColourSpace, ComponentInfo, DecodeOptions,
+    DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Region, Result, Sample, SampleType,
+    SurfaceLayout,
+};
+pub use wavelith_cuda as cuda;
+pub use wavelith_gpu::CudaDecodePlan;
