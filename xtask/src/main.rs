@@ -1,6 +1,7 @@
 //! The project's chores, one module each. Run `cargo xtask` for the list.
 
 mod gpu_bundle;
+mod kernels;
 
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
@@ -13,7 +14,10 @@ struct Chore {
     run: fn(&[String]) -> Result,
 }
 
-const CHORES: &[Chore] = &[Chore { name: "gpu-bundle", usage: gpu_bundle::USAGE, run: gpu_bundle::run }];
+const CHORES: &[Chore] = &[
+    Chore { name: "gpu-bundle", usage: gpu_bundle::USAGE, run: gpu_bundle::run },
+    Chore { name: "kernels", usage: kernels::USAGE, run: kernels::run },
+];
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

@@ -1,9 +1,13 @@
 //! One plan type over every codec.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
-use wavelith_core::output::{Declared, Output};
-use wavelith_core::{DecodeOptions, ImageInfo, Result, SurfaceLayout, bail, ensure};
+use wavelith_core::output::Declared;
+use wavelith_core::{DecodeOptions, DecodedImage, ImageInfo, Result, SurfaceLayout, bail, ensure};
+
+use crate::cache::Residence;
+use crate::rows::Rows;
 
 /// Whether the bytes start like an image in one of the codecs.
 pub fn recognises(bytes: &[u8]) -> bool {
@@ -26,18 +30,20 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
     }
 }
 
-#[derive(Debug)]
 pub(crate) enum CodecPlan<'a> {
     J2k(wavelith_j2k::Plan<'a>),
     Jxr(wavelith_jxr::Plan<'a>),
+    /// Finished samples, which only have to be copied.
+    Pixels(DecodedImage),
 }
 
 /// One coded image with its headers parsed and checked, ready to decode any number of times.
 ///
 /// A plan borrows or owns its bytes. Making one needs no GPU, and threads can make many at once.
-#[derive(Debug)]
 pub struct CudaDecodePlan<'a> {
     pub(crate) codec: CodecPlan<'a>,
+    rows: OnceLock<Result<Rows>>,
+    pub(crate) residence: Residence,
 }
 
 impl<'a> CudaDecodePlan<'a> {
@@ -61,12 +67,26 @@ impl<'a> CudaDecodePlan<'a> {
         } else {
             return unknown(&bytes);
         };
-        Ok(Self { codec })
+        Ok(Self::of(codec))
+    }
+
+    /// A plan whose result is `image`, for what a container stores uncompressed.
+    #[doc(hidden)]
+    pub fn from_pixels(image: DecodedImage) -> Self {
+        Self::of(CodecPlan::Pixels(image))
+    }
+
+    fn of(codec: CodecPlan<'a>) -> Self {
+        Self { codec, rows: OnceLock::new(), residence: Residence::default() }
     }
 
     /// The size and type of the result, laid out without padding.
     pub fn layout(&self) -> &SurfaceLayout {
-        self.output().layout()
+        match &self.codec {
+            CodecPlan::J2k(plan) => plan.output().layout(),
+            CodecPlan::Jxr(plan) => plan.output().layout(),
+            CodecPlan::Pixels(image) => image.layout(),
+        }
     }
 
     /// The damage that lenient planning passed over.
@@ -74,6 +94,7 @@ impl<'a> CudaDecodePlan<'a> {
         match &self.codec {
             CodecPlan::J2k(plan) => plan.warnings(),
             CodecPlan::Jxr(plan) => plan.warnings(),
+            CodecPlan::Pixels(image) => image.warnings(),
         }
     }
 
@@ -83,13 +104,32 @@ impl<'a> CudaDecodePlan<'a> {
         match &self.codec {
             CodecPlan::J2k(plan) => plan.decode(out),
             CodecPlan::Jxr(plan) => plan.decode(out),
+            CodecPlan::Pixels(image) => {
+                let len = image.as_bytes().len();
+                ensure!(out.len() == len, InvalidArgument, "the output takes {len} bytes, not {}", out.len());
+                out.copy_from_slice(image.as_bytes());
+                Ok(image.warnings().to_vec())
+            }
         }
     }
 
-    pub(crate) fn output(&self) -> &Output {
+    /// About the bytes that it uploads.
+    pub(crate) fn coded_len(&self) -> usize {
         match &self.codec {
-            CodecPlan::J2k(plan) => plan.output(),
-            CodecPlan::Jxr(plan) => plan.output(),
+            CodecPlan::J2k(plan) => plan.coded_len(),
+            CodecPlan::Jxr(plan) => plan.output().layout().byte_len(),
+            CodecPlan::Pixels(image) => image.as_bytes().len(),
         }
+    }
+
+    /// What the plan adds to a wave, counted when it is first asked for.
+    pub(crate) fn rows(&self) -> Result<&Rows> {
+        self.rows.get_or_init(|| Rows::count(self)).as_ref().map_err(Clone::clone)
+    }
+}
+
+impl std::fmt::Debug for CudaDecodePlan<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "CudaDecodePlan({})", self.layout())
     }
 }

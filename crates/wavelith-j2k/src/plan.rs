@@ -75,6 +75,11 @@ impl<'a> Plan<'a> {
         self.compose.as_ref().map_or(&self.output, |compose| &compose.components)
     }
 
+    /// The bytes of the file.
+    pub fn coded_len(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The depth of each component.
     pub fn components(&self) -> &[Component] {
         &self.components

@@ -1,0 +1,136 @@
+//! Code-blocks as jobs, with their bytes gathered from the packets.
+
+use std::ops::Range;
+
+use wavelith_j2k::{Band, Block, BlockStyle, Orientation, Plan, Rect, Tile};
+
+use super::Key;
+use crate::device::blocks::{Job, LENIENT, REVERSIBLE, SEGMENT_HEADER};
+use crate::device::wavelet::Input;
+use crate::rows::Place;
+use crate::tables::{Table, Tables};
+
+/// A band's coefficients in scratch memory. Columns that are multiples of 4 are aligned to 16 bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct BandStore {
+    /// Where `origin` is, and the pitch. That is 0 for a band without coded blocks, which is neither
+    /// written nor read.
+    first: Input,
+    origin: [u32; 2],
+    /// The word after its last.
+    pub end: usize,
+}
+
+impl BandStore {
+    pub fn new(tile: &Tile, band: &Band, start: usize) -> Self {
+        let is_coded = tile.blocks()[band.blocks.clone()].iter().any(|block| block.passes > 0);
+        Self::over(if is_coded { band.rect } else { Rect::default() }, band.rect.x0 & !3, start)
+    }
+
+    /// Room for `rect`, with column `left` aligned.
+    pub fn over(rect: Rect, left: u32, start: usize) -> Self {
+        let pitch = if rect.is_empty() { 0 } else { (rect.x1 - left).next_multiple_of(4) };
+        let end = start + pitch as usize * rect.height() as usize;
+        Self { first: Input { start: start as u32, pitch }, origin: [left, rect.y0], end }
+    }
+
+    /// The samples from `(x, y)` on.
+    pub fn from(&self, x: u32, y: u32) -> Input {
+        let Input { start, pitch } = self.first;
+        // Offsets wrap only in plans that are too large to be submitted, and in empty bands.
+        let offset =
+            y.wrapping_sub(self.origin[1]).wrapping_mul(pitch).wrapping_add(x.wrapping_sub(self.origin[0]));
+        Input { start: start.wrapping_add(offset), pitch }
+    }
+}
+
+/// Writes the jobs and the bytes of some of a tile's blocks.
+pub fn write(
+    plan: &Plan,
+    tile: &Tile,
+    blocks: Range<usize>,
+    stores: &[BandStore],
+    place: &Place,
+    tables: &mut Tables,
+    mut keys: Option<&mut Vec<Key>>,
+) {
+    for (band, store) in tile.bands().iter().zip(stores).filter(|(_, store)| store.first.pitch > 0) {
+        let flags =
+            if band.reversible { REVERSIBLE } else { 0 } | if plan.is_lenient() { LENIENT } else { 0 };
+        let style = band.style.0 & !(REVERSIBLE | LENIENT) | flags;
+        let own = band.blocks.start.max(blocks.start)..band.blocks.end.min(blocks.end);
+        for block in tile.blocks().get(own).unwrap_or_default() {
+            // An empty block goes to the kernel that its neighbours use, which only writes its zeros.
+            let is_ht = block.is_ht || block.passes == 0 && band.style.has(BlockStyle::HT);
+            let has_lengths = if is_ht {
+                block.passes > 1
+            } else {
+                band.style.has(BlockStyle::BYPASS | BlockStyle::TERMINATE_ALL)
+            };
+            let start = tables.payload.next();
+            gather(plan, tile, block, has_lengths, &mut tables.payload);
+            let len = (tables.payload.next() - start) as u32;
+            let state = if block.is_ht { tables.allocate(ht_state_words(block)) } else { 0 };
+            if let Some(keys) = &mut keys {
+                keys.push(if is_ht { Key::ht(block) } else { Key::mq(block, band.style) });
+            }
+            tables.jobs.push(|| {
+                let out = store.from(block.x, block.y);
+                Job {
+                    data: place.payload + start as u64,
+                    len,
+                    out: out.start,
+                    pitch: out.pitch,
+                    state: state as u32,
+                    step: band.step,
+                    image: place.status,
+                    width: block.width,
+                    height: block.height,
+                    planes: block.planes,
+                    passes: block.passes,
+                    context_table: context_table(band.orientation),
+                    max_planes: band.planes,
+                    roi_shift: band.roi_shift,
+                    style,
+                }
+            });
+        }
+    }
+}
+
+/// A band's table in `MqTables::significance`.
+pub fn context_table(orientation: Orientation) -> u8 {
+    match orientation {
+        Orientation::LL | Orientation::LH => 0,
+        Orientation::HL => 1,
+        Orientation::HH => 2,
+    }
+}
+
+/// A word for each pair of quads, stored four at a time, and with refinement one for each 4x4 samples.
+fn ht_state_words(block: &Block) -> usize {
+    let (across, height) = (usize::from(block.width.div_ceil(4)), usize::from(block.height));
+    (across * height.div_ceil(2)).next_multiple_of(4)
+        + if block.passes > 1 { across * height.div_ceil(4) } else { 0 }
+}
+
+/// Joins a block's pieces; if `has_lengths`, with each segment's length before it.
+#[inline]
+fn gather(plan: &Plan, tile: &Tile, block: &Block, has_lengths: bool, payload: &mut Table<u8>) {
+    const HEADER: usize = SEGMENT_HEADER as usize;
+    let headers =
+        if has_lengths { tile.pieces(block).filter(|piece| piece.starts_segment).count() } else { 0 };
+    let Some(out) = payload.take(block.len as usize + headers * HEADER) else { return };
+    let (mut at, mut segment) = (0, 0);
+    for (bytes, starts_segment) in plan.coded(tile, block) {
+        if has_lengths && starts_segment {
+            at += HEADER;
+            segment = at;
+        }
+        out[at..][..bytes.len()].copy_from_slice(bytes);
+        at += bytes.len();
+        if has_lengths {
+            out[segment - HEADER..segment].copy_from_slice(&(at - segment).to_le_bytes()[..HEADER]);
+        }
+    }
+}

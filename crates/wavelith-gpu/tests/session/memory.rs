@@ -1,0 +1,123 @@
+//! Budgets, reuse and the upload cache.
+
+use wavelith_core::DenseCudaBatchLayout;
+
+use super::*;
+
+#[test]
+fn a_warm_session_allocates_nothing() {
+    let session = session();
+    let round = || {
+        let plans = ["mq-rgb.j2k", "ht-rgb.j2c", "palette.jp2"].map(plan);
+        session.decode_batch_to_host(&plans).unwrap().into_iter().for_each(|image| drop(image.unwrap()));
+        let statistics = session.context().statistics();
+        (statistics.device_allocations, session.buffer_pool_diagnostics().misses, session.scratch_bytes())
+    };
+    let warm = (round(), round()).1;
+    assert!((0..5).all(|_| round() == warm));
+    assert!(session.buffer_pool_diagnostics().hits >= 5);
+}
+
+#[test]
+fn launches_do_not_grow_with_the_batch() {
+    let session = session();
+    let plans = ["mq-gray.j2k", "ht-gray.j2c", "sycc-420.jp2"].map(plan);
+    let launches = |copies: usize| {
+        let before = session.context().statistics().launches;
+        session
+            .submit_batch(&plans.iter().cycle().take(3 * copies).collect::<Vec<_>>())
+            .unwrap()
+            .wait()
+            .unwrap();
+        session.context().statistics().launches - before
+    };
+    assert_eq!(launches(1), launches(20));
+}
+
+#[test]
+fn a_batch_over_the_scratch_budget_is_split() {
+    let session = session();
+    let (small, large) = (plan("ht-rgb.j2c"), plan("ht-gray.j2c"));
+    session.decode_to_host(&large).unwrap();
+    let (one, launches) = (session.scratch_bytes(), session.context().statistics().launches);
+    for budget in [16 * one, 2 * one, 1] {
+        session.set_scratch_budget(budget);
+        let plans: Vec<_> = [&small, &large, &large].into_iter().cycle().take(30).collect();
+        for (image, plan) in session.decode_batch_to_host(&plans).unwrap().iter().zip(plans) {
+            assert_exact(image.as_ref().unwrap(), plan, "a split batch");
+        }
+        assert!(
+            session.scratch_bytes() <= budget.max(one),
+            "{} for a budget of {budget}",
+            session.scratch_bytes()
+        );
+    }
+    assert!(session.context().statistics().launches > 30 * launches);
+}
+
+#[test]
+fn a_plan_is_uploaded_once() {
+    let session = session();
+    let plans = ["mq-rgb.j2k", "ht-magref.j2c", "palette.jp2"].map(plan);
+    session.submit_batch(&plans).unwrap().wait().unwrap();
+    let first = session.upload_cache_diagnostics();
+    assert_eq!((first.entries, first.hits, first.misses), (3, 0, 3));
+    assert!(first.uploaded_bytes > 0 && first.bytes as u64 >= first.uploaded_bytes);
+
+    let fresh = plan("mq-bypass.j2k");
+    for batch in [&[&plans[2], &plans[0]][..], &[&plans[1], &fresh, &plans[2]]] {
+        assert_eq!(session.upload_cache_diagnostics().uploaded_bytes, first.uploaded_bytes);
+        for (image, plan) in session.decode_batch_to_host(batch).unwrap().iter().zip(batch) {
+            assert_exact(image.as_ref().unwrap(), plan, "from the cache");
+        }
+    }
+    let second = session.upload_cache_diagnostics();
+    assert_eq!((second.entries, second.hits, second.misses, second.evictions), (4, 4, 4, 0));
+    drop((plans, fresh));
+    let last = session.upload_cache_diagnostics();
+    assert_eq!((last.entries, last.bytes, session.buffer_pool_diagnostics().leased_bytes), (0, 0, 0));
+}
+
+#[test]
+fn the_least_recently_used_plan_goes_first() {
+    let session = session();
+    let [first, second, third] = [(); 3].map(|()| plan("ht-gray.j2c"));
+    let hits = |plan| {
+        let before = session.upload_cache_diagnostics().hits;
+        assert_exact(&session.decode_to_host(plan).unwrap(), plan, "cached or not");
+        session.upload_cache_diagnostics().hits > before
+    };
+    assert!(!hits(&first));
+    let budget = 2 * session.upload_cache_diagnostics().bytes;
+    session.set_upload_cache_budget(budget);
+    assert_eq!([&second, &first, &third, &first, &second].map(hits), [false, true, false, true, false]);
+    let diagnostics = session.upload_cache_diagnostics();
+    assert_eq!((diagnostics.entries, diagnostics.bytes, diagnostics.evictions), (2, budget, 2));
+}
+
+/// On a GPU the batch is full. The simulator gets a few images far apart, to spare its time and memory.
+#[test]
+fn a_dense_batch_can_pass_4_gib() {
+    let session = session();
+    let bytes =
+        std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/sample.jp2")).unwrap();
+    let layout = if cuda_sim::select() == cuda_sim::Backend::Gpu {
+        let plan = CudaDecodePlan::new(
+            &bytes,
+            &DecodeOptions::new().with_sample_type(wavelith_core::SampleType::F32),
+        )
+        .unwrap();
+        (DenseCudaBatchLayout::new(plan.layout().clone(), (9 << 29) / plan.layout().byte_len()), plan)
+    } else {
+        let plan = plan("ht-rgb.j2c");
+        (DenseCudaBatchLayout::with_stride(plan.layout().clone(), 3, (1 << 31) + 4096), plan)
+    };
+    let (layout, plan) = (layout.0.unwrap(), layout.1);
+    let count = layout.count();
+    assert!(layout.byte_len() > 1 << 32);
+    let destination = session.allocate_batch_destination(layout).unwrap();
+    let batch = session.submit_batch_into(&vec![&plan; count], destination).unwrap().wait().unwrap();
+    for index in [0, count / 2, count - 1] {
+        assert_exact(&session.readback_batch_image(&batch, index).unwrap(), &plan, "a large batch");
+    }
+}
