@@ -175,6 +175,13 @@ impl<'a> Writer<'a> {
         (pixels, place.pixel_stride / layout.sample_type().size())
     }
 
+    /// The bytes of `len` pixels from `(x, y)`, if a pixel is three samples of one byte.
+    #[inline]
+    pub fn rgb8(&mut self, x: u32, y: u32, len: usize) -> Option<&mut [u8]> {
+        let is_rgb8 = self.output.layout.channels()[0].pixel_stride == 3;
+        is_rgb8.then(|| self.pixels(0, y, x as usize..x as usize + len).0)
+    }
+
     /// Stores a run of words for each of `N` channels, which follow `channel`, from `(x, y)` on.
     ///
     /// Pass all channels of an interleaved output at once where you can: that is vectorised. It is
@@ -222,7 +229,10 @@ impl<'a> Writer<'a> {
             } else if step == N {
                 let words = words.map(|run| &run[..len]);
                 for (at, pixel) in samples.as_chunks_mut::<N>().0[..len].iter_mut().enumerate() {
-                    *pixel = std::array::from_fn(|index| convert(index, words[index][at]));
+                    // One store for each sample: a pixel stored whole is not vectorised.
+                    for index in 0..N {
+                        pixel[index] = convert(index, words[index][at]);
+                    }
                 }
                 return;
             } else {

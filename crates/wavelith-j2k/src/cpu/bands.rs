@@ -9,11 +9,14 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::block::{Job, PASSES_PER_PLANE, later_planes, stride};
-use super::simd::{Buffer, LANES, padded};
+use super::simd::{Buffer, LANES, padded, prefetch};
 use crate::{Band, Block, Rect, Tile};
 
 /// The most bytes of spare buffers that outlive a tile.
 const MAX_KEPT_BYTES: usize = 16 << 20;
+
+/// A row crosses more blocks than the hardware can follow, so each is fetched this far ahead.
+const PREFETCH_ROWS: usize = 2;
 
 /// The decoded blocks of a tile. They are asked for from the top down.
 #[derive(Default)]
@@ -137,6 +140,7 @@ impl BandRows<'_> {
                 None => out.as_chunks_mut().0.iter_mut().for_each(|vector| *vector = [0; LANES]),
                 Some(words) => {
                     let start = (rect.y0 - block.y) as usize * stride(block) + (x0 - block.x) as usize;
+                    prefetch(simd, words.words(), start + PREFETCH_ROWS * stride(block), len);
                     dequantise(simd, self.band, block, &words.words()[start..][..len], out);
                 }
             }

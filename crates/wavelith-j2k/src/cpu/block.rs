@@ -3,7 +3,7 @@
 use fearless_simd::Simd;
 use wavelith_core::{Result, memory};
 
-use super::cells::Cells;
+use super::cells::{Cell, STRIPE_HEIGHT};
 use super::simd::{Buffer, LANES, padded};
 use super::{ht, mq};
 use crate::{Band, Block, Plan, Tile};
@@ -66,7 +66,7 @@ pub(super) struct Coded<'a> {
     pub band: &'a Band,
     pub block: &'a Block,
     pub segments: &'a Segments,
-    /// Whole rows, of which there is an even number.
+    /// Whole stripes of whole rows.
     pub words: &'a mut [u32],
     pub fault: &'a mut Option<Fault>,
 }
@@ -76,7 +76,7 @@ impl<'a> Coded<'a> {
         let (band, block) = (&tile.bands()[job.band], &tile.blocks()[job.block]);
         segments.gather(plan, tile, block)?;
         // A vector can be read from any sample.
-        let len = stride(block) * usize::from(block.height).next_multiple_of(2);
+        let len = stride(block) * usize::from(block.height).next_multiple_of(STRIPE_HEIGHT);
         let words = &mut job.words.resized(len + LANES)?[..len];
         Ok(Self { band, block, segments, words, fault: &mut job.fault })
     }
@@ -86,14 +86,15 @@ impl<'a> Coded<'a> {
 #[derive(Default)]
 pub(super) struct BlockDecoder {
     segments: [Segments; 2],
-    cells: Cells,
+    cells: Vec<Cell>,
+    mq: mq::Scratch,
     ht: ht::Scratch,
 }
 
 impl BlockDecoder {
     /// Decodes one or two blocks that have passes. Two HT blocks of one size go faster together.
     pub fn decode<S: Simd>(&mut self, simd: S, plan: &Plan, tile: &Tile, jobs: &mut [Job]) -> Result<()> {
-        let Self { segments, cells, ht } = self;
+        let Self { segments, cells, mq, ht } = self;
         let mut coded =
             jobs.iter_mut().zip(segments).map(|(job, segments)| Coded::new(plan, tile, job, segments));
         let shape = |coded: &Coded| coded.block.is_ht.then_some((coded.block.width, coded.block.height));
@@ -106,7 +107,7 @@ impl BlockDecoder {
                     if coded.block.is_ht {
                         ht::decode(simd, &mut [coded], ht, cells);
                     } else {
-                        mq::decode(simd, coded, cells);
+                        mq::decode(simd, coded, mq, cells);
                     }
                 }
             }

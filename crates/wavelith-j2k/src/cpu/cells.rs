@@ -13,6 +13,7 @@
 //!
 //! Rising bit numbers are the scan order (T.800 D.1), and one shift lines up a sample's neighbours.
 
+use super::block::stride;
 use crate::Block;
 
 pub(super) const CELL_WIDTH: usize = 8;
@@ -25,60 +26,48 @@ const BOTTOM_ROW: u64 = TOP_ROW << 3;
 const OWN_COLUMNS: u64 = (TOP_ROW >> 1) * 0b11_1111;
 const CELL_BITS: u32 = COLUMN_BITS * CELL_WIDTH as u32;
 
+/// The first two masks lie apart so that the compiler does not pair them in a vector register, from
+/// which the passes would have to fetch them for every sample.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub(super) struct Cell {
     /// The significant samples, with those above and below.
     pub significant: u64,
-    /// The negative ones among them.
+    /// The samples that lie in the block.
+    pub inside: u64,
+    /// The negative ones among the significant.
     pub negative: u64,
+    /// The index of the first sample among the block's words.
+    pub origin: usize,
     /// The samples that this plane's significance pass has coded.
     pub visited: u64,
     /// The samples that have been refined.
     pub refined: u64,
-    /// The samples that lie in the block.
-    pub inside: u64,
-    /// The index of the first sample among the block's words.
-    pub origin: usize,
 }
 
 /// A block's cells in scan order. An empty cell ends each stripe, and empty stripes lie above and below.
-pub(super) struct Cells {
-    pub all: Vec<Cell>,
+pub(super) struct Cells<'a> {
+    pub all: &'a mut [Cell],
     /// The cells from one stripe to the next.
-    pub pitch: usize,
-    /// For each bit, the index of its word from the cell's origin.
-    pub offsets: [u16; 64],
+    pitch: usize,
     /// The samples that the stripe above sees: none if the block is vertically causal (D.7).
     seen_from_above: u64,
 }
 
-impl Default for Cells {
-    fn default() -> Self {
-        Self { all: Vec::new(), pitch: 0, offsets: [0; 64], seen_from_above: 0 }
-    }
-}
-
-impl Cells {
-    /// Starts a block whose rows of words lie `stride` apart.
-    pub fn reset(&mut self, block: &Block, stride: usize, causal: bool) {
-        let (width, height) = (usize::from(block.width), usize::from(block.height));
-        self.pitch = width.div_ceil(CELL_WIDTH) + 1;
-        self.seen_from_above = if causal { 0 } else { TOP_ROW };
-        self.all.clear();
-        self.all.resize(self.pitch * (height.div_ceil(STRIPE_HEIGHT) + 2), Cell::default());
-        let stripes = self.all.chunks_exact_mut(self.pitch).skip(1);
-        for (stripe, y) in stripes.zip((0..height).step_by(STRIPE_HEIGHT)) {
+impl<'a> Cells<'a> {
+    pub fn new(memory: &'a mut Vec<Cell>, block: &Block, causal: bool) -> Self {
+        let (width, height, stride) = (usize::from(block.width), usize::from(block.height), stride(block));
+        let pitch = width.div_ceil(CELL_WIDTH) + 1;
+        memory.clear();
+        memory.resize(pitch * (height.div_ceil(STRIPE_HEIGHT) + 2), Cell::default());
+        for (stripe, y) in memory.chunks_exact_mut(pitch).skip(1).zip((0..height).step_by(STRIPE_HEIGHT)) {
             let rows = TOP_ROW * ((1 << (height - y).min(STRIPE_HEIGHT)) - 1);
             for (cell, x) in stripe.iter_mut().zip((0..width).step_by(CELL_WIDTH)) {
                 cell.inside = rows & ((1 << bit_of((width - x).min(CELL_WIDTH), 0)) - 1);
                 cell.origin = y * stride + x;
             }
         }
-        for column in 0..CELL_WIDTH {
-            for row in 0..STRIPE_HEIGHT {
-                self.offsets[bit_of(column, row) as usize] = (row * stride + column) as u16;
-            }
-        }
+        Self { all: memory, pitch, seen_from_above: if causal { 0 } else { TOP_ROW } }
     }
 
     /// The indices of the block's cells, with the empty ones between its stripes.
@@ -120,18 +109,8 @@ pub(super) const fn near(window: u64) -> u64 {
     vertical | column << COLUMN_BITS | column >> COLUMN_BITS
 }
 
-/// The neighbours of a one-bit mask that the scan has yet to reach.
+/// The neighbours of `samples` that the scan reaches after them.
 #[inline(always)]
-pub(super) const fn later_neighbours(sample: u64) -> u64 {
-    sample.wrapping_mul(0b10 | 0b111 << (COLUMN_BITS - 1))
-}
-
-/// The bit numbers of a mask, in scan order.
-#[inline(always)]
-pub(super) fn bits_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let bit = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        bit
-    })
+pub(super) const fn later_neighbours(samples: u64) -> u64 {
+    samples << 1 | (samples | samples << 1 | samples << 2) << (COLUMN_BITS - 1)
 }

@@ -6,7 +6,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::simd::{load, store};
+use super::simd::{load, preceding, store};
 
 /// The most steps in a wavelet.
 pub(super) const MAX_STEPS: usize = 4;
@@ -45,26 +45,22 @@ impl Wavelet for NineSeven {
     }
 }
 
-/// Lifts and interleaves `low` and `high` into `row`, which lags them by `W::STEPS` samples.
-#[inline(always)]
-pub(super) fn across<S: Simd, W: Wavelet>(simd: S, low: &[i32], high: &[i32], row: &mut [i32]) {
-    let lanes = S::i32s::LEN;
-    let mut earlier = [S::i32s::splat(simd, 0); MAX_STEPS];
-    let inputs = low.chunks_exact(lanes).zip(high.chunks_exact(lanes));
-    for ((low, high), row) in inputs.zip(row.chunks_exact_mut(2 * lanes)) {
-        let (mut first, mut second) = (S::i32s::from_slice(simd, low), S::i32s::from_slice(simd, high));
-        for (step, earlier) in earlier[..W::STEPS].iter_mut().enumerate() {
-            let before = match lanes {
-                4 => earlier.slide::<3>(second),
-                8 => earlier.slide::<7>(second),
-                _ => earlier.slide::<15>(second),
-            };
+/// The horizontal pipeline of one row: the second input of each step, from the vector before.
+struct Across<S: Simd>([S::i32s; MAX_STEPS]);
+
+impl<S: Simd> Across<S> {
+    /// Lifts a vector of even and one of odd samples, and interleaves them into `out`.
+    #[inline(always)]
+    fn run<W: Wavelet>(&mut self, simd: S, ((even, odd), out): ((&[i32], &[i32]), &mut [i32])) {
+        let (mut first, mut second) = (S::i32s::from_slice(simd, even), S::i32s::from_slice(simd, odd));
+        for (step, earlier) in self.0[..W::STEPS].iter_mut().enumerate() {
+            let before = preceding::<S, _>(*earlier, second);
             *earlier = second;
             (first, second) = (before, W::lift::<S>(step, first, before, second));
         }
         let (left, right) = first.interleave(second);
-        store(left, row, 0);
-        store(right, row, lanes);
+        store(left, out, 0);
+        store(right, out, S::i32s::LEN);
     }
 }
 
@@ -75,16 +71,32 @@ pub(super) struct Edges {
     pub bottom: usize,
 }
 
-/// Lifts a pair of rows, and replaces it by the pair `W::STEPS` rows above. `earlier` holds
-/// `W::STEPS` vectors for each of a row's.
+/// Lifts and interleaves a line of each band, in the order LL, HL, LH, HH, into an even and an odd
+/// row. Two rows go together because each step waits for the one before.
+#[inline(always)]
+pub(super) fn across<S: Simd, W: Wavelet>(simd: S, lines: [&[i32]; 4], rows: [&mut [i32]; 2]) {
+    let (lanes, [even, odd]) = (S::i32s::LEN, rows);
+    let zeros = [S::i32s::splat(simd, 0); MAX_STEPS];
+    let mut pipelines = [Across::<S>(zeros), Across::<S>(zeros)];
+    let inputs = |row: usize| lines[2 * row].chunks_exact(lanes).zip(lines[2 * row + 1].chunks_exact(lanes));
+    let (even, odd) =
+        (inputs(0).zip(even.chunks_exact_mut(2 * lanes)), inputs(1).zip(odd.chunks_exact_mut(2 * lanes)));
+    for (even, odd) in even.zip(odd) {
+        pipelines[0].run::<W>(simd, even);
+        pipelines[1].run::<W>(simd, odd);
+    }
+}
+
+/// Lifts a pair of rows, and replaces it by the pair `W::STEPS` rows above. For each vector of a
+/// row, `earlier` holds the second input of each step, from the rows before.
 #[inline(always)]
 pub(super) fn down<S: Simd, W: Wavelet>(
     simd: S,
-    pair: [&mut [i32]; 2],
+    rows: [&mut [i32]; 2],
     earlier: &mut [i32],
     edges: Option<Edges>,
 ) {
-    let (lanes, [even, odd]) = (S::i32s::LEN, pair);
+    let (lanes, [even, odd]) = (S::i32s::LEN, rows);
     let rows = even.chunks_exact_mut(lanes).zip(odd.chunks_exact_mut(lanes));
     for ((even, odd), earlier) in rows.zip(earlier.chunks_exact_mut(W::STEPS * lanes)) {
         let (mut first, mut second) = (S::i32s::from_slice(simd, even), S::i32s::from_slice(simd, odd));
@@ -100,5 +112,13 @@ pub(super) fn down<S: Simd, W: Wavelet>(
         }
         first.store_slice(even);
         second.store_slice(odd);
+    }
+}
+
+/// What an axis of one sample does at an odd coordinate (F.3.7). The plan has scaled the 9/7's bands.
+#[inline(always)]
+pub(super) fn halve<W: Wavelet>(samples: &mut [i32]) {
+    if W::REVERSIBLE {
+        samples.iter_mut().for_each(|sample| *sample >>= 1);
     }
 }

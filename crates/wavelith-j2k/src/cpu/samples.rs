@@ -13,6 +13,10 @@ pub(super) const MAX_CHANNELS: usize = 4;
 /// The pixels that are finished at a time, so that they stay in the first-level cache.
 const RUN: usize = 512;
 
+/// Added to a float within the range, this rounds it to even and leaves it in the low bits of the sum.
+const ROUNDER: f32 = (3 * ROUNDER_RANGE) as f32;
+const ROUNDER_RANGE: i32 = 1 << 22;
+
 /// How one component's values become samples.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Depth {
@@ -30,11 +34,13 @@ impl Depth {
 
     #[inline(always)]
     fn sample<S: Simd>(self, word: S::i32s) -> S::i32s {
-        let value = if self.reversible {
-            word
-        } else {
-            S::i32s::truncate_from_precise(word.bitcast::<S::f32s>().round_ties_even())
-        };
+        let float = word.bitcast::<S::f32s>();
+        if !self.reversible && self.least >= -ROUNDER_RANGE {
+            let rounded = float.max(self.least as f32).min(!self.least as f32) + ROUNDER;
+            return rounded.bitcast::<S::i32s>() + (self.shift - ROUNDER.to_bits() as i32);
+        }
+        let value =
+            if self.reversible { word } else { S::i32s::truncate_from_precise(float.round_ties_even()) };
         value.max(self.least).min(!self.least) + self.shift
     }
 }
@@ -99,8 +105,28 @@ impl Channels {
                     store(depths[channel].sample::<S>(words[channel]), &mut runs.0[channel], at);
                 }
             }
-            let samples = std::array::from_fn(|channel| &runs.0[channel][..len]);
-            writer.store::<N>(self.first, self.x + start as u32, y, samples);
+            let (x, runs) = (self.x + start as u32, &mut runs.0);
+            if N == 3
+                && let Some(out) = writer.rgb8(x, y, len)
+            {
+                pack_rgb8(simd, runs, out);
+            } else {
+                writer.store::<N>(self.first, x, y, std::array::from_fn(|channel| &runs[channel][..len]));
+            }
         }
     }
+}
+
+/// Interleaves the low bytes of three runs, which compilers do poorly. The fourth is scratch.
+#[inline(always)]
+fn pack_rgb8<S: Simd>(simd: S, [red, green, blue, packed]: &mut [[i32; RUN]; MAX_CHANNELS], out: &mut [u8]) {
+    let packed: &mut [u8] = bytemuck::cast_slice_mut(packed);
+    let without_fourth = S::u8s::from_fn(simd, |at| ((at + at / 3) % S::u8s::LEN) as u8);
+    for at in (0..out.len() / 3).step_by(S::i32s::LEN) {
+        let (red, green, blue): (S::i32s, S::i32s, S::i32s) =
+            (load(simd, red, at), load(simd, green, at), load(simd, blue, at));
+        let pixels = red & 0xFF | (green & 0xFF) << 8 | blue << 16;
+        store(pixels.to_bytes().swizzle_dyn(without_fourth), packed, 3 * at);
+    }
+    out.copy_from_slice(&packed[..out.len()]);
 }

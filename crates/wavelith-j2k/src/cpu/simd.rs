@@ -56,6 +56,36 @@ pub(super) fn store<S: Simd, V: SimdBase<S>>(vector: V, slice: &mut [V::Element]
     vector.store_slice(&mut slice[at..at + V::LEN]);
 }
 
+/// The lane before each of `vector`'s, where `earlier` is the vector before.
+#[inline(always)]
+pub(super) fn preceding<S: Simd, V: SimdBase<S>>(earlier: V, vector: V) -> V {
+    match V::LEN {
+        4 => earlier.slide::<3>(vector),
+        8 => earlier.slide::<7>(vector),
+        _ => earlier.slide::<{ LANES - 1 }>(vector),
+    }
+}
+
+/// Starts to bring `len` words from `at` into the cache. They need not lie in `words`.
+#[inline(always)]
+pub(super) fn prefetch<S: Simd>(simd: S, words: &[u32], at: usize, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse2) = simd.level().as_sse2() {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn line(_sse2: Sse2, word: *const u32) {
+                _mm_prefetch::<_MM_HINT_T0>(word.cast());
+            }
+        );
+        for index in 0..len / LANES {
+            line(sse2, words.as_ptr().wrapping_add(at + index * LANES));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (simd, words, at, len);
+}
+
 /// Runs `$body` in a function of its own that has the instruction set of `$simd`. The hot loops
 /// each get one, so that they do not compete for registers.
 macro_rules! vectorized {

@@ -8,7 +8,7 @@ use wavelith_core::Result;
 
 use super::bands::{BandRows, Coefficients};
 use super::lifting::{self, Edges, FiveThree, MAX_STEPS, NineSeven, Wavelet};
-use super::simd::{Buffer, LANES, load, padded, vectorized};
+use super::simd::{Buffer, LANES, padded, vectorized};
 use crate::{Orientation, Rect, Tile, TileComponent};
 
 /// The words before a line's first sample. They hold its mirror image, and keep it aligned.
@@ -61,17 +61,37 @@ fn line_len(rect: Rect) -> usize {
     MARGIN + row_len(rect) / 2 + LANES
 }
 
+/// The copies that extend a row symmetrically, as indices into its low line and the high line after it.
+fn mirror(rect: Rect, steps: usize) -> [(u32, u32); 2 * MAX_STEPS] {
+    let (first, last) = (i64::from(rect.x0 % 2), i64::from(rect.width()) - 1);
+    let index = |x: i64| ((first + x) >> 1) + MARGIN as i64 + ((first + x) & 1) * line_len(rect) as i64;
+    let mut copies = [(0, 0); _];
+    if last > 0 {
+        for (copy, x) in
+            copies.iter_mut().zip((1..=steps as i64).flat_map(|distance| [-distance, last + distance]))
+        {
+            let folded = x.abs() % (2 * last);
+            *copy = (index(x) as u32, index(folded.min(2 * last - folded)) as u32);
+        }
+    }
+    copies
+}
+
 struct Level<'a> {
     rect: Rect,
     gain: f32,
+    /// Whether the level below has any samples.
+    has_low: bool,
     bands: [BandRows<'a>; 3],
-    /// The column and the row of the next sample to hand out.
-    x: u32,
+    mirror: [(u32, u32); 2 * MAX_STEPS],
+    /// Where the samples to hand out start in a row, and the next row to hand out.
+    start: usize,
     y: i64,
-    /// The even row that goes into the vertical lifting next.
+    /// The even row that goes into the vertical lifting next, and the end of the rows that came out.
     next_pair: i64,
-    /// The even and odd samples of a row. Index [`MARGIN`] is for the pair that holds `rect.x0`.
-    lines: [&'a mut [i32]; 2],
+    made: i64,
+    /// A line for each band. Index [`MARGIN`] of each is for the pair of columns that holds `rect.x0`.
+    lines: &'a mut [i32],
     /// An even and an odd row. A vector can be read from any sample.
     pair: [&'a mut [i32]; 2],
     earlier: &'a mut [i32],
@@ -102,7 +122,7 @@ impl<'a> Rows<'a> {
     ) -> Result<Self> {
         let (steps, mut len) = (steps(component), 0);
         let lowest = footprint(tile, component, wanted, |_, rect| {
-            len += 2 * line_len(rect) + (2 + steps) * row_len(rect) + 2 * LANES;
+            len += 4 * line_len(rect) + (2 + steps) * row_len(rect) + 2 * LANES;
         });
         let mut memory = buffer.resized::<i32>(len + padded(lowest.width() as usize) + LANES)?;
         // Lanes outside the signal are lifted too. Stale words could be subnormal floats, which are slow.
@@ -115,10 +135,13 @@ impl<'a> Rows<'a> {
                 gain: tile.levels()[component.levels.start + index].gain,
                 bands: details(component, index, rect)
                     .map(|(band, part)| coefficients.rows(tile, band, part)),
-                x: wanted.x0,
+                has_low: !rect.band(Orientation::LL).is_empty(),
+                mirror: mirror(rect, steps),
+                start: 2 * steps + wanted.x0.saturating_sub(rect.x0 & !1) as usize,
+                made: i64::MIN,
                 y: wanted.y0.into(),
                 next_pair: (rect.y0 & !1).into(),
-                lines: [take(line_len(rect)), take(line_len(rect))],
+                lines: take(4 * line_len(rect)),
                 pair: [take(row_len(rect) + LANES), take(row_len(rect) + LANES)],
                 earlier: take(steps * row_len(rect)),
             });
@@ -145,79 +168,86 @@ fn next_row<'r, 'a, S: Simd, W: Wavelet>(
     lowest: &'r mut Lowest<'a>,
 ) -> &'r [i32] {
     let Some((level, below)) = levels.split_first_mut() else {
-        read_band(simd, &mut lowest.band, lowest.line);
+        vectorized!(simd, lowest.band.read(simd, lowest.line));
         return lowest.line;
     };
-    let (rows, steps) = (i64::from(level.rect.y0)..i64::from(level.rect.y1), W::STEPS as i64);
-    while level.y >= level.next_pair - steps {
-        let top = level.next_pair;
-        for parity in [0, 1] {
-            if rows.contains(&(top + parity as i64)) {
-                let has_low = parity == 0 && !level.rect.band(Orientation::LL).is_empty();
-                let low = has_low.then(|| next_row::<S, W>(simd, below, lowest));
-                vectorized!(simd, level.synthesise_across::<S, W>(simd, parity, low));
-            }
-        }
-        level.next_pair += 2;
-        if level.rect.height() == 1 {
-            if W::REVERSIBLE {
-                level.pair[1].iter_mut().for_each(|sample| *sample >>= 1);
-            }
-            break;
-        }
-        // Step `s` lifts row `top - s`.
-        let edges = Edges { top: (top - rows.start) as usize, bottom: (top + 1 - rows.end) as usize };
-        let ([even, odd], earlier) = (&mut level.pair, &mut *level.earlier);
-        if edges.top.min(edges.bottom) < W::STEPS {
-            vectorized!(simd, lifting::down::<S, W>(simd, [even, odd], earlier, Some(edges)));
-        } else {
-            vectorized!(simd, lifting::down::<S, W>(simd, [even, odd], earlier, None));
-        }
+    while level.y >= level.made {
+        let low =
+            (level.has_low && level.has_row(level.next_pair)).then(|| next_row::<S, W>(simd, below, lowest));
+        vectorized!(simd, {
+            level.read_lines::<S, W>(simd, low);
+            level.lift::<S, W>(simd);
+        });
     }
     let row = &level.pair[level.y as usize % 2];
     level.y += 1;
-    &row[2 * W::STEPS + (level.x - (level.rect.x0 & !1)) as usize..]
-}
-
-fn read_band<S: Simd>(simd: S, band: &mut BandRows, line: &mut [i32]) {
-    vectorized!(simd, band.read(simd, line));
+    &row[level.start..]
 }
 
 impl Level<'_> {
-    /// Makes one row of `pair` from the next row of two bands. `low` is the LL band's, if it has one.
+    fn has_row(&self, y: i64) -> bool {
+        (i64::from(self.rect.y0)..i64::from(self.rect.y1)).contains(&y)
+    }
+
+    /// Fills the lines for the next pair of rows. `low` is the LL band's row, if it has one.
     #[inline(always)]
-    fn synthesise_across<S: Simd, W: Wavelet>(&mut self, simd: S, parity: usize, low: Option<&[i32]>) {
-        // Columns count from the even one at or before the first.
+    fn read_lines<S: Simd, W: Wavelet>(&mut self, simd: S, low: Option<&[i32]>) {
+        // If the first column is odd, the low-pass samples start with the second pair.
         let (first, width) = (self.rect.x0 as usize % 2, self.rect.width() as usize);
-        let [even, odd] = &mut self.lines;
-        let [high_low, low_high, high_high] = &mut self.bands;
+        let (len, lanes) = (line_len(self.rect), S::i32s::LEN);
         if let Some(low) = low {
-            let len = padded((width + 1 - first) / 2);
-            for (at, out) in even[MARGIN + first..][..len].chunks_exact_mut(S::i32s::LEN).enumerate() {
-                let words: S::i32s = load(simd, low, at * S::i32s::LEN);
+            let count = padded((width + 1 - first) / 2);
+            let line = self.lines[MARGIN + first..][..count].chunks_exact_mut(lanes);
+            for (out, words) in line.zip(low[..count].chunks_exact(lanes)) {
+                let words = S::i32s::from_slice(simd, words);
                 let words =
                     if W::REVERSIBLE { words } else { (words.bitcast::<S::f32s>() * self.gain).bitcast() };
                 words.store_slice(out);
             }
-        } else if parity == 1 {
-            read_band(simd, low_high, &mut even[MARGIN + first..]);
         }
-        read_band(simd, if parity == 0 { high_low } else { high_high }, &mut odd[MARGIN..]);
-
-        let row = &mut self.pair[parity][..row_len(self.rect)];
-        if width == 1 {
-            row[2 * W::STEPS + first] = self.lines[first][MARGIN] >> (first * usize::from(W::REVERSIBLE));
-            return;
-        }
-        // Each sample of the mirror copies one that is in place by then, even in the shortest row.
-        let (start, last) = (2 * MARGIN + first, 2 * MARGIN + first + width - 1);
-        for distance in 1..=W::STEPS {
-            for (to, from) in [(start - distance, start + distance), (last + distance, last - distance)] {
-                let line = &mut self.lines[to % 2];
-                line[to / 2] = line[from / 2];
+        for band in 1..4 {
+            if self.has_row(self.next_pair + band as i64 / 2) {
+                let start = band * len + MARGIN + if band % 2 == 0 { first } else { 0 };
+                self.bands[band - 1].read(simd, &mut self.lines[start..]);
             }
         }
-        let [low, high] = self.lines.each_ref().map(|line| &line[MARGIN - W::STEPS / 2..]);
-        lifting::across::<S, W>(simd, low, high, row);
+        let (even, odd) = self.lines.split_at_mut(2 * len);
+        let odd = &mut odd[..even.len()];
+        for &(to, from) in &self.mirror[..2 * W::STEPS] {
+            (even[to as usize], odd[to as usize]) = (even[from as usize], odd[from as usize]);
+        }
+    }
+
+    /// Turns the lines into the next pair of rows.
+    #[inline(always)]
+    fn lift<S: Simd, W: Wavelet>(&mut self, simd: S) {
+        let (rect, top, len) = (self.rect, self.next_pair, line_len(self.rect));
+        let ([even, odd], earlier) = (&mut self.pair, &mut *self.earlier);
+        if rect.width() == 1 {
+            let first = rect.x0 as usize % 2;
+            for (row, band) in [(&mut *even, first), (&mut *odd, 2 + first)] {
+                let sample = &mut row[2 * W::STEPS + first..][..1];
+                sample[0] = self.lines[band * len + MARGIN];
+                lifting::halve::<W>(&mut sample[..first]);
+            }
+        } else {
+            let line = |band: usize| &self.lines[band * len + MARGIN - W::STEPS / 2..][..row_len(rect) / 2];
+            lifting::across::<S, W>(simd, [line(0), line(1), line(2), line(3)], [even, odd]);
+        }
+
+        // Step `s` lifts row `top - s`.
+        let edges = Edges {
+            top: (top - i64::from(rect.y0)) as usize,
+            bottom: (top + 1 - i64::from(rect.y1)) as usize,
+        };
+        (self.next_pair, self.made) = (top + 2, top + 2 - W::STEPS as i64);
+        if rect.height() == 1 {
+            lifting::halve::<W>(odd);
+            self.made = self.next_pair;
+        } else if edges.top.min(edges.bottom) < W::STEPS {
+            lifting::down::<S, W>(simd, [even, odd], earlier, Some(edges));
+        } else {
+            lifting::down::<S, W>(simd, [even, odd], earlier, None);
+        }
     }
 }

@@ -1,21 +1,17 @@
 //! The bit streams of an HT block (T.814 clause 7.1), unstuffed ahead of the passes that read them.
 
+use fearless_simd::prelude::*;
+
+use crate::cpu::simd::{load, store};
+
 /// Bytes after a stream's end, so that the widest vector can be loaded from there.
 const PADDING: usize = 72;
-/// The bytes that are unstuffed in one step, which leave room for seven bits of the step before.
-const STEP: usize = 7;
-const LOW_BITS: u64 = 0x0001_0101_0101_0101;
-const TOP_BITS: u64 = LOW_BITS << 7;
-
-/// The top bit of each byte whose bits under `mask`, which lies in the low seven, are all ones.
-#[inline(always)]
-fn all_ones(bytes: u64, mask: u64) -> u64 {
-    ((bytes & (LOW_BITS * mask)) + LOW_BITS * (0x80 - mask)) & TOP_BITS
-}
 
 /// A stream without its stuffed bits, least significant bit first, that goes on for ever with a filler.
 #[derive(Default)]
 pub(super) struct Bits {
+    /// The byte that counts as coming before the stream, its bytes in reading order, and filler.
+    stuffed: Vec<u8>,
     bytes: Vec<u8>,
     /// From here on, `bytes` holds [`PADDING`] bytes of filler.
     end: usize,
@@ -24,67 +20,57 @@ pub(super) struct Bits {
 impl Bits {
     /// Reads a MagSgn or SigProp stream: a byte that follows FF has seven bits.
     #[inline(always)]
-    pub fn read_forwards(&mut self, segment: &[u8], filler: u8) {
-        let word = |at: usize| match segment[at..].first_chunk() {
-            Some(&word) => u64::from_le_bytes(word),
-            None => segment[at..].iter().rfold(splat(filler), |word, &byte| word << 8 | u64::from(byte)),
-        };
-        self.unstuff(segment.len(), 0, filler, word, |_, before| all_ones(before, 0x7F) & before);
+    pub fn read_forwards<S: Simd>(&mut self, simd: S, segment: &[u8], filler: u8) {
+        self.stuffed.clear();
+        self.stuffed.push(0);
+        self.stuffed.extend_from_slice(segment);
+        self.unstuff::<S, false>(simd, filler);
     }
 
     /// Reads a VLC or MagRef stream from its last byte, or-ed with `last`: a byte that ends in seven
     /// ones has only those, if it follows one above 8F. The filler is zeros.
     #[inline(always)]
-    pub fn read_backwards(&mut self, segment: &[u8], last: u8) {
-        let word = |at: usize| {
-            let rest = &segment[..segment.len() - at];
-            let word = match rest.last_chunk() {
-                Some(&word) => u64::from_be_bytes(word),
-                None => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-            };
-            if at == 0 { word | u64::from(last) } else { word }
-        };
-        let stuffed = |bytes, before: u64| {
-            all_ones(bytes, 0x7F) & before & ((before & (LOW_BITS * 0x70)) + LOW_BITS * 0x70)
-        };
-        self.unstuff(segment.len(), 0xFF, 0, word, stuffed);
+    pub fn read_backwards<S: Simd>(&mut self, simd: S, segment: &[u8], last: u8) {
+        self.stuffed.resize(1 + segment.len(), 0);
+        self.stuffed[0] = 0xFF;
+        for (to, from) in self.stuffed[1..].iter_mut().zip(segment.iter().rev()) {
+            *to = *from;
+        }
+        if let Some(first) = self.stuffed.get_mut(1) {
+            *first |= last;
+        }
+        self.unstuff::<S, true>(simd, 0);
     }
 
-    /// `word` gives the bytes from a position. `stuffed` marks the bits to drop, from some bytes and
-    /// the bytes before them; `before` stands before the first.
+    /// Each step shifts a vector of bytes into place, and moves on to just after the first stuffed one.
     #[inline(always)]
-    fn unstuff(
-        &mut self,
-        len: usize,
-        mut before: u64,
-        filler: u8,
-        word: impl Fn(usize) -> u64,
-        stuffed: impl Fn(u64, u64) -> u64,
-    ) {
-        if self.bytes.len() < len + STEP + 8 + PADDING {
-            self.bytes.resize(len + STEP + 8 + PADDING, 0);
+    fn unstuff<S: Simd, const BACKWARDS: bool>(&mut self, simd: S, filler: u8) {
+        let len = self.stuffed.len();
+        self.stuffed.extend_from_slice(&[filler; PADDING]);
+        if self.bytes.len() < len + 2 * PADDING {
+            self.bytes.resize(len + 2 * PADDING, 0);
         }
-        let out = &mut self.bytes[..];
-        let (mut end, mut pending, mut count) = (0, 0, 0);
-        for at in (0..len).step_by(STEP) {
-            let mut bytes = word(at) & u64::MAX >> 8;
-            let mut drop = stuffed(bytes, bytes << 8 | before);
-            before = bytes >> (8 * (STEP - 1));
-            let mut total = count + 8 * STEP;
-            while drop != 0 {
-                let below = (drop - 1) & !drop;
-                bytes = bytes & below | bytes >> 1 & !below;
-                drop = (drop & (drop - 1)) >> 1;
-                total -= 1;
-            }
-            pending |= bytes << count;
-            out[end..end + 8].copy_from_slice(&pending.to_le_bytes());
-            end += total / 8;
-            pending >>= total & !7;
-            count = total % 8;
+        let (input, out) = (&self.stuffed[..], &mut self.bytes[..]);
+        // `pending` has the bits just before `position` on top.
+        let (mut at, mut position, mut pending) = (0, 0, 0);
+        while at < len {
+            let (before, bytes): (S::u8s, S::u8s) = (load(simd, input, at), load(simd, input, at + 1));
+            let shift = position as u32 % 8;
+            let shifted = bytes.bitcast::<S::u64s>() << shift | before.bitcast::<S::u64s>() >> (8 - shift);
+            store(shifted.to_bytes(), out, position / 8);
+            out[position / 8] = (u16::from_le_bytes([pending, input[at + 1]]) >> (8 - shift)) as u8;
+            let stuffed = if BACKWARDS {
+                before.simd_gt(0x8F) & (bytes | 0x80).simd_eq(0xFF)
+            } else {
+                before.simd_eq(0xFF)
+            };
+            let stuffed = stuffed.to_bitmask();
+            let (count, dropped) =
+                (S::u8s::LEN.min(stuffed.trailing_zeros() as usize + 1), usize::from(stuffed != 0));
+            (at, position) = (at + count, position + 8 * count - dropped);
+            pending = input[at] << dropped;
         }
-        out[end] = pending as u8 | filler << count;
-        self.end = end + 1;
+        self.end = position / 8;
         out[self.end..][..PADDING].fill(filler);
     }
 
@@ -129,12 +115,9 @@ pub(super) fn peek(bytes: &[u8], position: usize) -> u64 {
     u64::from_le_bytes(*bytes[position / 8..].first_chunk().expect("streams are padded")) >> (position % 8)
 }
 
-const fn splat(byte: u8) -> u64 {
-    u64::from_le_bytes([byte; 8])
-}
-
 #[cfg(test)]
 mod tests {
+    use fearless_simd::{Level, dispatch};
     use proptest::prelude::*;
 
     use super::*;
@@ -152,14 +135,14 @@ mod tests {
     proptest! {
         #[test]
         fn drops_the_stuffed_bits(
-            segment in prop::collection::vec(prop_oneof![any::<u8>(), Just(0xFF), Just(0x7F), Just(0x8F)], 0..40)
+            segment in prop::collection::vec(prop_oneof![any::<u8>(), Just(0xFF), Just(0x7F), Just(0x8F)], 0..200)
         ) {
             let mut bits = Bits::default();
             for filler in [0, 0xFF] {
-                bits.read_forwards(&segment, filler);
+                dispatch!(Level::new(), simd => bits.read_forwards(simd, &segment, filler));
                 check(&bits, segment.iter().copied().chain([filler; 200]), 0, |_, before| before == 0xFF);
             }
-            bits.read_backwards(&segment, 0);
+            dispatch!(Level::new(), simd => bits.read_backwards(simd, &segment, 0));
             let bytes = segment.iter().rev().copied().chain([0; 200]);
             check(&bits, bytes, 0xFF, |byte, before| before > 0x8F && byte & 0x7F == 0x7F);
         }

@@ -7,10 +7,20 @@ use fearless_simd::prelude::*;
 
 use super::bits::View;
 use super::vlc::{E_1, E_K, GAMMA, Quads, RESIDUAL, RHO};
-use crate::cpu::simd::{LANES, load, store};
+use crate::cpu::simd::{LANES, load, preceding, store};
 
 /// The largest exponent bound for which one vector of the stream holds the bits of all its lanes.
 const NARROW_BOUND: u32 = 15;
+
+/// Room for a row of the widest block, and one more vector.
+#[repr(align(64))]
+pub(super) struct Edge([u32; 1024 + LANES]);
+
+impl Default for Edge {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
 
 /// Each lane plus all the lanes before it.
 #[inline(always)]
@@ -35,6 +45,16 @@ fn shuffle_bits<S: Simd>(simd: S, window: S::u8s, positions: S::u32s) -> S::u32s
     window.swizzle_dyn(indices).bitcast::<S::u32s>() >> (positions & 7)
 }
 
+/// Replaces each position, which counts from `origin`, by the 32 bits there.
+#[cold]
+#[inline(never)]
+fn gather_bits<A: AsMut<[u32]>>(stream: View, origin: usize, mut rows: [A; 2]) -> [A; 2] {
+    for row in &mut rows {
+        row.as_mut().iter_mut().for_each(|lane| *lane = stream.peek(origin + *lane as usize) as u32);
+    }
+    rows
+}
+
 struct Decoder<'a, S: Simd> {
     simd: S,
     stream: View<'a>,
@@ -45,21 +65,21 @@ struct Decoder<'a, S: Simd> {
 
 impl<S: Simd> Decoder<'_, S> {
     /// Decodes a vector of columns. `quads` has each column's quad, and `above` the `v` of the row
-    /// above from one column to the left. Returns the words of both rows, and the lower row's `v`.
+    /// above, between the vectors on either side. Returns the words of both rows, and the lower's `v`.
     #[inline(always)]
-    fn columns(&mut self, quads: S::u32s, above: &[u32]) -> [S::u32s; 3] {
+    fn columns(&mut self, quads: S::u32s, above: [S::u32s; 3]) -> [S::u32s; 3] {
         let simd = self.simd;
         let one = S::u32s::splat(simd, 1);
 
         // Kappa is the highest bit of any `v` above the quad or beside those, and at least 1.
-        let sides = load::<S, S::u32s>(simd, above, 0) | load::<S, S::u32s>(simd, above, 2);
+        let sides = preceding::<S, _>(above[0], above[1]) | above[1].slide::<1>(above[2]);
         let other_column = S::u8s::from_fn(simd, |at| (at as u8 % 16) ^ 4);
         let context =
             sides | sides.to_bytes().swizzle_dyn_within_blocks(other_column).bitcast::<S::u32s>() | 2;
         // A float's exponent finds it. Clearing the next bit down stops the float from rounding up.
         let float = S::f32s::float_from((context & !(context >> 1)).bitcast::<S::i32s>());
         let highest = (float.bitcast::<S::u32s>() >> 23) - 127;
-        let bound = quads.simd_ge(GAMMA).select(highest, one) + (quads & RESIDUAL);
+        let bound = quads.simd_ge(GAMMA).select(highest, one) + (quads >> RESIDUAL & 0x3F);
         self.largest = self.largest.max(bound);
         let bound = bound & 31;
 
@@ -74,18 +94,14 @@ impl<S: Simd> Decoder<'_, S> {
         let ends = prefix_sum::<S>(lens[0] + lens[1]);
         let lower = ends - lens[1] + (self.position % 8) as u32;
         let starts = [lower - lens[0], lower];
-        let mut values = starts;
-        if bound.simd_gt(NARROW_BOUND).any_true() {
-            for row in 0..2 {
-                for lane in 0..S::u32s::LEN {
-                    values[row][lane] =
-                        self.stream.peek(self.position / 8 * 8 + starts[row][lane] as usize) as u32;
-                }
-            }
+        let mut values = if bound.simd_gt(NARROW_BOUND).any_true() {
+            let [upper, lower] =
+                gather_bits(self.stream, self.position / 8 * 8, [starts[0].to_array(), starts[1].to_array()]);
+            [S::u32s::load_array(simd, upper), S::u32s::load_array(simd, lower)]
         } else {
             let window = load(simd, self.stream.bytes(self.position), 0);
-            values = [shuffle_bits(simd, window, starts[0]), shuffle_bits(simd, window, starts[1])];
-        }
+            [shuffle_bits(simd, window, starts[0]), shuffle_bits(simd, window, starts[1])]
+        };
         self.position = self.position.wrapping_add(ends[S::u32s::LEN - 1] as usize);
 
         let mut words = values;
@@ -107,34 +123,36 @@ pub(super) fn decode<S: Simd>(
     simd: S,
     quads: &Quads,
     stream: View,
-    edges: &mut Vec<u32>,
+    edge: &mut Edge,
     words: &mut [u32],
     stride: usize,
 ) -> u32 {
     let lanes = S::u32s::LEN;
     let mut decoder = Decoder { simd, stream, position: 0, largest: S::u32s::splat(simd, 0) };
-    // The `v` of the last row and of the next, each between zeros.
-    let edge_len = stride + 2 * LANES;
-    edges.clear();
-    edges.resize(2 * edge_len, 0);
-    let (mut above, mut below) = edges.split_at_mut(edge_len);
+    // The `v` of the last row, and a vector of zeros.
+    let edge = &mut edge.0[..stride + lanes];
+    edge.fill(0);
     let quad_rows = quads.words.chunks_exact(quads.pitch).skip(1).zip(&quads.busy);
     for ((quad_row, &busy), rows) in quad_rows.zip(words.chunks_exact_mut(2 * stride)) {
-        // Nothing significant lies just above an idle row, so `above` is zeros and can stay.
+        // Nothing significant lies just above an idle row, so `edge` is zeros and can stay.
         if !busy {
             rows.fill(0);
             continue;
         }
         let (upper, lower) = rows.split_at_mut(stride);
-        for x in (0..stride).step_by(lanes) {
-            let quads: S::u32s = load(simd, quad_row, x / 2);
-            let [top, bottom, edge] =
-                decoder.columns(quads.zip_low(quads), &above[LANES - 1 + x..][..lanes + 2]);
-            store(top, upper, x);
-            store(bottom, lower, x);
-            store(edge, below, LANES + x);
+        let (mut left, mut own) = (S::u32s::splat(simd, 0), load(simd, edge, 0));
+        for (at, (upper, lower)) in
+            upper.chunks_exact_mut(lanes).zip(lower.chunks_exact_mut(lanes)).enumerate()
+        {
+            let quads: S::u32s = load(simd, quad_row, at * lanes / 2);
+            let edge = &mut edge[at * lanes..][..2 * lanes];
+            let right = load(simd, edge, lanes);
+            let [top, bottom, values] = decoder.columns(quads.zip_low(quads), [left, own, right]);
+            top.store_slice(upper);
+            bottom.store_slice(lower);
+            store(values, edge, 0);
+            (left, own) = (own, right);
         }
-        std::mem::swap(&mut above, &mut below);
     }
     decoder.largest.reduce_max()
 }

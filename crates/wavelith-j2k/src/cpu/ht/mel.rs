@@ -1,7 +1,5 @@
 //! The MEL decoder (T.814 clause 7.3.3): an adaptive run-length code of binary events.
 
-use std::hint::select_unpredictable;
-
 use crate::tables::ht::MEL_EXPONENTS;
 
 /// The events that [`Mel::top_up`] leaves at least. It is also the longest run.
@@ -15,12 +13,12 @@ pub(super) struct Events(u64);
 impl Events {
     pub const NONE: Self = Self(1);
 
-    /// If `wanted`, takes an event. Says whether it took a 0.
+    /// If `wanted`, takes an event. Returns zeros if it took a 0, and ones otherwise.
     #[inline(always)]
-    pub fn take_zero(&mut self, wanted: bool) -> bool {
-        let zero = self.0 & u64::from(wanted) != 0;
+    pub fn take(&mut self, wanted: bool) -> u32 {
+        let zero = self.0 as u32 & u32::from(wanted);
         self.0 >>= u32::from(wanted);
-        zero
+        zero.wrapping_sub(1)
     }
 
     /// Takes `count` events, at most [`EVENTS`], if all are 0.
@@ -33,6 +31,52 @@ impl Events {
         all
     }
 }
+
+/// The most bits in one run's codeword, and so the bits that index [`STEPS`].
+const STEP_BITS: u32 = 6;
+
+/// As many whole runs as some bits hold, and as [`EVENTS`] allows.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+struct Step {
+    /// The events, as in [`Events`].
+    events: u32,
+    count: u8,
+    bits: u8,
+    state: u8,
+}
+
+/// By the state, and the next bits.
+static STEPS: [[Step; 1 << STEP_BITS]; MEL_EXPONENTS.len()] = {
+    const fn step(mut state: usize, bits: u32) -> Step {
+        let (mut events, mut count, mut left) = (0_u64, 0, STEP_BITS);
+        while left > 0 {
+            // A 1 stands for a full run. A 0 is followed by the length of a run that a 1 event ends.
+            let (exponent, full) = (MEL_EXPONENTS[state] as u32, bits >> (left - 1) & 1 != 0);
+            let Some(rest) = left.checked_sub(if full { 1 } else { 1 + exponent }) else { break };
+            let zeros = if full { 1 << exponent } else { (bits >> rest) % (1 << exponent) };
+            let total = count + zeros + !full as u32;
+            if total > EVENTS as u32 {
+                break;
+            }
+            (events, count, left) = (events | ((1 << zeros) - 1) << count, total, rest);
+            state = if full {
+                state + (state + 1 < MEL_EXPONENTS.len()) as usize
+            } else {
+                state.saturating_sub(1)
+            };
+        }
+        Step { events: events as u32, count: count as u8, bits: (STEP_BITS - left) as u8, state: state as u8 }
+    }
+    let mut steps = [[step(0, 0); _]; _];
+    let mut at = 0;
+    while at < steps.len() << STEP_BITS {
+        let (state, bits) = (at >> STEP_BITS, at % (1 << STEP_BITS));
+        steps[state][bits] = step(state, bits as u32);
+        at += 1;
+    }
+    steps
+};
 
 pub(super) struct Mel<'a> {
     /// The bytes left, without the segment's last, which counts as FF.
@@ -49,7 +93,7 @@ impl<'a> Mel<'a> {
         Self { rest: bytes, after_ff: false, bits: 0, count: 0, state: 0 }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn refill(&mut self) {
         while self.count <= 56 {
             // The last byte's low half belongs to the length of the suffix, and counts as ones.
@@ -67,23 +111,16 @@ impl<'a> Mel<'a> {
     /// Appends runs to `events` until it holds [`EVENTS`].
     #[inline(always)]
     pub fn top_up(&mut self, Events(mut events): Events) -> Events {
-        const LONGEST_CODE: u32 = 6;
         while events >> EVENTS == 0 {
-            if self.count < LONGEST_CODE {
+            if self.count < STEP_BITS {
                 self.refill();
             }
-            let exponent = u32::from(MEL_EXPONENTS[self.state]);
-            // A 1 stands for a full run. A 0 is followed by the length of a run that a 1 event ends.
-            let full = (self.bits as i64) < 0;
-            let zeros = select_unpredictable(full, 1 << exponent, (self.bits >> (63 - exponent)) as u32);
-            let used = select_unpredictable(full, 1, 1 + exponent);
-            let (up, down) = ((self.state + 1).min(MEL_EXPONENTS.len() - 1), self.state.saturating_sub(1));
-            self.state = select_unpredictable(full, up, down);
-            self.bits <<= used;
-            self.count -= used;
-            // The run and the new sentinel, less the old sentinel.
-            let run = (select_unpredictable(full, 2, 3) << zeros) - 2_u64;
-            events += run << events.ilog2();
+            let step = STEPS[self.state][(self.bits >> (64 - STEP_BITS)) as usize];
+            self.state = step.state.into();
+            self.bits <<= step.bits;
+            self.count -= u32::from(step.bits);
+            // The events and the new sentinel, less the old sentinel.
+            events += (u64::from(step.events) + (1 << step.count) - 1) << events.ilog2();
         }
         Events(events)
     }

@@ -21,7 +21,7 @@ use self::bits::Bits;
 use self::mel::Mel;
 use self::vlc::{PAIR_BITS, Quads, Reader};
 use super::block::{Coded, stride};
-use super::cells::Cells;
+use super::cells::{Cell, Cells};
 use super::simd::vectorized;
 use crate::BlockStyle;
 
@@ -33,7 +33,7 @@ const MAX_BOUND: u32 = 31;
 pub(super) struct Scratch {
     streams: [Bits; 2],
     quads: [Quads; 2],
-    edges: Vec<u32>,
+    edge: magsgn::Edge,
 }
 
 /// Splits a cleanup segment into the MagSgn bytes and those that MEL and VLC share, less the last.
@@ -45,16 +45,16 @@ fn split(cleanup: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Decodes one block, or two of the same size.
-pub(super) fn decode<S: Simd>(simd: S, blocks: &mut [Coded], scratch: &mut Scratch, cells: &mut Cells) {
+pub(super) fn decode<S: Simd>(simd: S, blocks: &mut [Coded], scratch: &mut Scratch, cells: &mut Vec<Cell>) {
     let [across, down] =
         [blocks[0].block.width, blocks[0].block.height].map(|len| usize::from(len).div_ceil(2));
-    let Scratch { streams, quads, edges } = scratch;
+    let Scratch { streams, quads, edge } = scratch;
     let mut readers = [None, None];
     for (((coded, stream), quads), reader) in
         blocks.iter().zip(&mut *streams).zip(&mut *quads).zip(&mut readers)
     {
         if let Some((_, shared)) = split(coded.segments.get(0)) {
-            vectorized!(simd, stream.read_backwards(shared, 0xF));
+            vectorized!(simd, stream.read_backwards(simd, shared, 0xF));
             let stream = stream.prefix(across.div_ceil(2) * down * PAIR_BITS / 8 + 2);
             *reader = Some(Reader::new(Mel::new(shared), stream, quads));
         }
@@ -67,21 +67,20 @@ pub(super) fn decode<S: Simd>(simd: S, blocks: &mut [Coded], scratch: &mut Scrat
             **fault = Some("its cleanup segment has an invalid suffix length");
             continue;
         };
-        vectorized!(simd, stream.read_forwards(magnitudes, 0xFF));
-        let bound =
-            vectorized!(simd, magsgn::decode(simd, quads, stream.view(), edges, words, stride(block)));
+        vectorized!(simd, stream.read_forwards(simd, magnitudes, 0xFF));
+        let bound = vectorized!(simd, magsgn::decode(simd, quads, stream.view(), edge, words, stride(block)));
         if bound > MAX_BOUND.min(u32::from(band.planes - block.planes) + 2) {
             **fault = Some("a magnitude has more bits than its band");
         } else if block.passes > 1 {
-            cells.reset(block, stride(block), band.style.has(BlockStyle::CAUSAL));
+            let cells = &mut Cells::new(cells, block, band.style.has(BlockStyle::CAUSAL));
             vectorized!(simd, {
-                refine::prepare(cells, words);
+                refine::prepare(cells, words, stride(block));
                 if block.passes > 2 {
-                    stream.read_backwards(segments.get(1), 0);
-                    refine::magnitudes(cells, stream.view(), words);
+                    stream.read_backwards(simd, segments.get(1), 0);
+                    refine::magnitudes(cells, stream.view(), words, stride(block));
                 }
-                stream.read_forwards(segments.get(1), 0);
-                refine::significance(cells, stream.view(), words);
+                stream.read_forwards(simd, segments.get(1), 0);
+                refine::significance(cells, stream.view(), words, stride(block));
             });
         }
     }

@@ -4,18 +4,22 @@
 //! Each look-up needs the one before it, so this step waits on latency. It has no branch that
 //! depends on the data, and blocks of one size go through it side by side.
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 
 use super::bits::peek;
 use super::mel::{EVENTS, Events, Mel};
 use crate::cpu::simd::{LANES, load, padded, store};
-use crate::tables::ht::{CODEWORD_BITS, pair_residuals, quad_codes};
+use crate::tables::ht::{CODEWORD_BITS, PairResiduals, pair_residuals, quad_codes};
 
-/// A quad's word has its residual `u` here. In the tables, this is the codeword's length.
-pub(super) const RESIDUAL: u32 = 0x3F;
+/// A quad's word has its codeword's length here.
+const LEN: u32 = 0x3F;
 const U_OFF: u32 = 1 << 6;
 /// A context, in its place in a table's index. A word has here what it adds to the next quad's.
 const CONTEXT: u32 = 7 << CODEWORD_BITS;
+/// The first of the six bits of the word's residual `u`.
+pub(super) const RESIDUAL: u32 = 10;
 /// The first bits of the word's three patterns.
 pub(super) const RHO: u32 = 16;
 pub(super) const E_K: u32 = 20;
@@ -51,45 +55,36 @@ const fn quad_table(first_row: bool) -> QuadTable {
     table
 }
 
-/// How to take a pair's residuals from the stream.
-#[derive(Clone, Copy)]
-#[repr(C, align(8))]
-struct Residuals {
-    len: u8,
-    suffix_at: [u8; 2],
-    suffix_mask: [u8; 2],
-    base: [u8; 2],
+/// Reads a pair's residuals from `bits`, as they go into its two words. The first also gets their length.
+const fn residuals(u_off: [bool; 2], first_row_event: Option<bool>, bits: u32) -> [u16; 2] {
+    let PairResiduals { prefix_len, suffix_len: [first, second], base } =
+        pair_residuals(u_off, first_row_event, bits);
+    let suffixes = (bits >> prefix_len) as u16;
+    [
+        (base[0] as u16 + suffixes % (1 << first)) << RESIDUAL | (prefix_len + first + second) as u16,
+        (base[1] as u16 + (suffixes >> first) % (1 << second)) << RESIDUAL,
+    ]
 }
 
-/// By the first quad's `u_off` in bit 7, the second's in bit 6, and the next six bits.
-const fn residual_table(first_row_event: Option<bool>) -> [Residuals; 256] {
-    let mut table = [Residuals { len: 0, suffix_at: [0; 2], suffix_mask: [0; 2], base: [0; 2] }; _];
-    let mut at = 0;
-    while at < table.len() as u32 {
-        let pair = pair_residuals([at & (2 * U_OFF) != 0, at & U_OFF != 0], first_row_event, at & 0x3F);
-        let [first, second] = pair.suffix_len;
-        table[at as usize] = Residuals {
-            len: pair.prefix_len + first + second,
-            suffix_at: [pair.prefix_len, pair.prefix_len + first],
-            suffix_mask: [(1 << first) - 1, (1 << second) - 1],
-            base: pair.base,
-        };
-        at += 1;
-    }
-    table
-}
+/// Below a block's first row, a pair's residuals nearly always fit in these bits.
+const SHORT_BITS: u32 = 8;
 
 /// The tables lie together, so that one register reaches them all.
 struct Tables {
     /// For later rows and for the first.
     quads: [QuadTable; 2],
-    /// For later rows, and for the first after an event of 1 and of 0.
-    residuals: [[Residuals; 256]; 3],
+    /// The [`residuals`] of later rows, by both `u_off` and the next [`SHORT_BITS`].
+    residuals: [[u16; 2]; 4 << SHORT_BITS],
 }
 
-static TABLES: Tables = Tables {
-    quads: [quad_table(false), quad_table(true)],
-    residuals: [residual_table(None), residual_table(Some(true)), residual_table(Some(false))],
+static TABLES: Tables = {
+    let mut tables = Tables { quads: [quad_table(false), quad_table(true)], residuals: [[0; 2]; _] };
+    let mut at = 0;
+    while at < tables.residuals.len() {
+        tables.residuals[at] = residuals([at & 2 != 0, at & 1 != 0], None, at as u32 >> 2);
+        at += 1;
+    }
+    tables
 };
 
 /// A block's quads. Zeros follow each row, and a row of zeros comes first.
@@ -111,14 +106,14 @@ impl Quads {
         self.words.resize(self.pitch * (down + 1), 0);
         self.contexts.clear();
         self.contexts.resize(self.pitch, 0);
-        self.busy.clear();
+        self.busy.resize(down, false);
     }
 
-    /// Equation 2 for the row above `row`. Says whether any context is not 0.
+    /// Equation 2 for the row above `row`. Says whether any context is not 0, and whether all are not.
     #[inline(always)]
-    fn look_above<S: Simd>(&mut self, simd: S, row: usize, across: usize) -> bool {
+    fn look_above<S: Simd>(&mut self, simd: S, row: usize, across: usize) -> (bool, bool) {
         let above = &self.words[row * self.pitch - 1..][..self.pitch];
-        let mut any = S::u32s::splat(simd, 0);
+        let (contexts, mut count) = (&mut self.contexts[..], 0);
         for x in (0..across).step_by(S::u32s::LEN) {
             let left: S::u32s = load(simd, above, x);
             let own: S::u32s = load(simd, above, x + 1);
@@ -126,10 +121,11 @@ impl Quads {
             // Bit 1 of a pattern is the bottom left sample, and bit 3 the bottom right.
             let to_context = RHO + 1 - CODEWORD_BITS as u32;
             let context = ((left >> 2 | own) & (2 << RHO) | (own | right << 2) & (8 << RHO)) >> to_context;
-            store(context, &mut self.contexts, x);
-            any |= context;
+            store(context, contexts, x);
+            let inside = u64::MAX.unbounded_shr(64_u32.saturating_sub((across - x) as u32));
+            count += (context.simd_ne(0).to_bitmask() & inside).count_ones() as usize;
         }
-        any.simd_ne(0).any_true()
+        (count > 0, count == across)
     }
 }
 
@@ -144,35 +140,44 @@ struct Cursor {
     events: Events,
 }
 
+/// The kinds of row. In a dense one, the row above leaves no context 0, so no quad takes an event.
+const FIRST: u8 = 0;
+const SPARSE: u8 = 1;
+const DENSE: u8 = 2;
+
 impl Cursor {
     #[inline(always)]
-    fn quad<const FIRST_ROW: bool>(&mut self, above: u32, bits: u32) -> u32 {
+    fn quad<const ROW: u8>(&mut self, above: u32, bits: u32) -> u32 {
         let context = self.left & CONTEXT | above;
-        let table = &TABLES.quads[usize::from(FIRST_ROW)];
-        let word = table[(context | bits & ((1 << CODEWORD_BITS) - 1)) as usize % table.len()];
-        self.left = std::hint::select_unpredictable(self.events.take_zero(context == 0), 0, word);
+        let table = &TABLES.quads[usize::from(ROW == FIRST)];
+        self.left = table[(context | bits & ((1 << CODEWORD_BITS) - 1)) as usize % table.len()];
+        if ROW != DENSE {
+            self.left &= self.events.take(context == 0);
+        }
         self.left
     }
 
     #[inline(always)]
-    fn pair<const FIRST_ROW: bool>(&mut self, stream: &[u8; STREAM_BYTES], above: [u32; 2]) -> [u32; 2] {
+    fn pair<const ROW: u8>(&mut self, stream: &[u8; STREAM_BYTES], above: &[u32; 2], words: &mut [u32; 2]) {
         let bits = peek(stream, self.position % (8 * (STREAM_BYTES - 8)));
-        let first = self.quad::<FIRST_ROW>(above[0], self.ahead);
-        let bits = bits >> (first & RESIDUAL);
-        let second = self.quad::<FIRST_ROW>(above[1], bits as u32);
-        let bits = (bits >> (second & RESIDUAL)) as u32;
-        let table =
-            if FIRST_ROW { 1 + usize::from(self.events.take_zero(first & second & U_OFF != 0)) } else { 0 };
-        let code = &TABLES.residuals[table][((2 * (first & U_OFF)) | second & U_OFF | bits & 0x3F) as usize];
-        self.ahead = bits.wrapping_shr(code.len.into());
-        self.position += (first.wrapping_add(second) & RESIDUAL) as usize + usize::from(code.len);
-        let residual = |quad: usize| {
-            u32::from(
-                (bits.wrapping_shr(code.suffix_at[quad].into()) as u8 & code.suffix_mask[quad])
-                    + code.base[quad],
-            )
+        let first = self.quad::<ROW>(above[0], self.ahead);
+        let bits = bits >> (first & LEN);
+        let second = self.quad::<ROW>(above[1], bits as u32);
+        let bits = bits >> (second & LEN);
+        let u_off = [first & U_OFF != 0, second & U_OFF != 0];
+        let [mut left, mut right] = if ROW == FIRST {
+            residuals(u_off, Some(self.events.take(u_off[0] & u_off[1]) != 0), bits as u32)
+        } else {
+            TABLES.residuals
+                [4 * usize::from(bits as u8) + (((first & U_OFF) * 2 + (second & U_OFF)) / U_OFF) as usize]
         };
-        [first & !RESIDUAL | residual(0), second & !RESIDUAL | residual(1)]
+        if ROW != FIRST && u32::from(left) & LEN > SHORT_BITS {
+            std::hint::cold_path();
+            [left, right] = residuals(u_off, None, bits as u32);
+        }
+        self.ahead = (bits >> (u32::from(left) & LEN)) as u32;
+        self.position += (first.wrapping_add(second).wrapping_add(left.into()) & LEN) as usize;
+        *words = [first | u32::from(left), second | u32::from(right)];
     }
 }
 
@@ -192,42 +197,66 @@ impl<'a> Reader<'a> {
         Self { mel, stream, quads, cursor }
     }
 
-    /// Gets ready for a row. Returns false if the row is empty, and has then been read.
+    /// Gets ready for a row, and gives its kind. An empty row has none, and has then been read.
     #[inline(always)]
-    fn start_row<S: Simd>(&mut self, simd: S, row: usize, across: usize) -> bool {
+    fn start_row<S: Simd>(&mut self, simd: S, row: usize, across: usize) -> Option<u8> {
         self.cursor.left = 0;
         self.cursor.events = self.mel.top_up(self.cursor.events);
-        let below_something = row > 0 && self.quads.look_above(simd, row, across);
-        let busy = below_something || across > EVENTS || !self.cursor.events.skip_zeros(across);
+        let (any, all) = if row > 0 { self.quads.look_above(simd, row, across) } else { (false, false) };
+        let busy = any || across > EVENTS || !self.cursor.events.skip_zeros(across);
         self.quads.contexts[across] = PHANTOM;
-        self.quads.busy.push(busy);
-        busy
+        self.quads.busy[row] = busy;
+        busy.then_some(if all { DENSE } else { SPARSE })
+    }
+
+    /// What is needed to read the `pairs` of a row, of which there are few enough for one top-up.
+    #[inline(always)]
+    fn span(&mut self, row: usize, pairs: Range<usize>) -> Span<'_> {
+        if pairs.start > 0 {
+            self.cursor.events = self.mel.top_up(self.cursor.events);
+        }
+        let Quads { words, pitch, contexts, .. } = self.quads;
+        let words = &mut words[(row + 1) * *pitch..].as_chunks_mut().0[pairs.clone()];
+        Span { cursor: self.cursor, stream: self.stream, above: &contexts.as_chunks().0[pairs], words }
     }
 }
 
-/// Reads one row of each block.
+struct Span<'a> {
+    cursor: Cursor,
+    stream: &'a [u8; STREAM_BYTES],
+    above: &'a [[u32; 2]],
+    words: &'a mut [[u32; 2]],
+}
+
+impl Span<'_> {
+    #[inline(always)]
+    fn read<const ROW: u8>(&mut self, at: usize) {
+        self.cursor.pair::<ROW>(self.stream, &self.above[at], &mut self.words[at]);
+    }
+}
+
+/// Reads a row of one block, or of two.
 #[inline(always)]
-fn read_row<const FIRST_ROW: bool, const N: usize>(mut readers: [&mut Reader; N], row: usize, across: usize) {
+fn read_row<const ROW: u8>(first: &mut Reader, mut second: Option<&mut Reader>, row: usize, across: usize) {
     // A pair takes up to two events, or three in the first row.
-    let (pairs, step) = (across.div_ceil(2), EVENTS / (2 + usize::from(FIRST_ROW)));
-    for start in (0..pairs).step_by(step) {
+    let (pairs, step, mut start) = (across.div_ceil(2), EVENTS / (2 + usize::from(ROW == FIRST)), 0);
+    while start < pairs {
         let len = step.min(pairs - start);
-        let mut cursors = [readers[0].cursor; N];
-        for (cursor, reader) in cursors.iter_mut().zip(&mut readers) {
-            *cursor = Cursor { events: reader.mel.top_up(reader.cursor.events), ..reader.cursor };
-        }
-        let mut rows = readers.each_mut().map(|Reader { stream, quads, .. }| {
-            let words = quads.words[(row + 1) * quads.pitch..].as_chunks_mut().0;
-            (*stream, &quads.contexts.as_chunks().0[start..][..len], &mut words[start..][..len])
-        });
-        for at in 0..len {
-            for (cursor, (stream, above, words)) in cursors.iter_mut().zip(&mut rows) {
-                words[at] = cursor.pair::<FIRST_ROW>(stream, above[at]);
+        let mut one = first.span(row, start..start + len);
+        if let Some(second) = &mut second {
+            let mut other = second.span(row, start..start + len);
+            for at in 0..len {
+                one.read::<ROW>(at);
+                other.read::<ROW>(at);
+            }
+            second.cursor = other.cursor;
+        } else {
+            for at in 0..len {
+                one.read::<ROW>(at);
             }
         }
-        for (cursor, reader) in cursors.into_iter().zip(&mut readers) {
-            reader.cursor = cursor;
-        }
+        first.cursor = one.cursor;
+        start += len;
     }
 }
 
@@ -236,19 +265,26 @@ fn read_row<const FIRST_ROW: bool, const N: usize>(mut readers: [&mut Reader; N]
 pub(super) fn read<S: Simd>(simd: S, readers: &mut [Option<Reader>; 2], across: usize, down: usize) {
     for reader in readers.iter_mut().flatten() {
         reader.quads.reset(across, down);
-        if reader.start_row(simd, 0, across) {
-            read_row::<true, 1>([reader], 0, across);
-        }
     }
-    for row in 1..down {
-        let mut busy = [None, None];
-        for (slot, reader) in busy.iter_mut().zip(readers.iter_mut().flatten()) {
-            *slot = reader.start_row(simd, row, across).then_some(reader);
+    for row in 0..down {
+        let mut kinds = [None; 2];
+        for (kind, reader) in kinds.iter_mut().zip(&mut *readers) {
+            if let Some(reader) = reader {
+                *kind = reader.start_row(simd, row, across);
+            }
         }
-        match busy {
-            [Some(first), Some(second)] => read_row::<false, 2>([first, second], row, across),
-            [Some(only), None] | [None, Some(only)] => read_row::<false, 1>([only], row, across),
-            [None, None] => {}
+        let [first, second] = readers;
+        let (first, second) = match (kinds[0].and(first.as_mut()), kinds[1].and(second.as_mut())) {
+            (Some(first), second) => (first, second),
+            (None, Some(only)) => (only, None),
+            (None, None) => continue,
+        };
+        if row == 0 {
+            read_row::<FIRST>(first, second, row, across);
+        } else if kinds[0] == Some(SPARSE) || kinds[1] == Some(SPARSE) {
+            read_row::<SPARSE>(first, second, row, across);
+        } else {
+            read_row::<DENSE>(first, second, row, across);
         }
     }
 }

@@ -7,106 +7,126 @@ use crate::tables::mq::{CONTEXTS, STATES, initial_state};
 /// A and C keep the standard's 16 bits at the top of a word, so renormalising counts leading zeros.
 const TOP: u32 = 48;
 
-/// A context's state: Qe on top, and `4 * state + 2 * MPS` in the low byte. That byte xor the LPS
-/// flag indexes [`SUCCESSORS`]. It holds the MPS in bit 0 too, so the same xor gives the decision.
+/// A context's state: Qe in the low half, and `2 * state + MPS` in the top byte.
 #[derive(Clone, Copy)]
-pub(super) struct Context(u64);
+pub(super) struct Context(u32);
 
 impl Context {
     const fn new(state: usize, mps: usize) -> Self {
-        Self((STATES[state].qe as u64) << TOP | (4 * state + 3 * mps) as u64)
+        Self(((2 * state + mps) as u32) << 24 | STATES[state].qe as u32)
     }
 
     #[inline(always)]
-    fn qe(self) -> u64 {
-        self.0 & u64::MAX << TOP
+    fn index(self) -> u32 {
+        self.0 >> 24
     }
 }
 
-/// All contexts, in an array that a masked index cannot leave.
-pub(super) type Contexts = [Context; CONTEXTS.next_power_of_two()];
+/// All contexts, in an array that no byte can index out of.
+pub(super) struct Contexts(pub [Context; 256]);
 
-pub(super) const INITIAL_CONTEXTS: Contexts = {
-    let mut contexts = [Context(0); _];
-    let mut at = 0;
-    while at < CONTEXTS {
-        contexts[at] = Context::new(initial_state(at), 0);
-        at += 1;
+impl Contexts {
+    pub fn new() -> Self {
+        let mut contexts = Self([Context(0); _]);
+        contexts.reset();
+        contexts
     }
-    contexts
-};
 
-/// The context after a renormalising decision, by `4 * state + 2 * MPS + decision`.
-static SUCCESSORS: [Context; 256] = {
-    let mut successors = [Context(0); _];
+    pub fn reset(&mut self) {
+        for (index, context) in self.0[..CONTEXTS].iter_mut().enumerate() {
+            *context = Context::new(initial_state(index), 0);
+        }
+    }
+}
+
+/// For each [`Context::index`], the context after a renormalising 0 in the low half and after a 1 in
+/// the high half. One load fetches both while the decision is still being made.
+static SUCCESSORS: [u64; 256] = {
+    let mut successors = [0; _];
     let mut at = 0;
-    while at < 4 * STATES.len() {
-        let (state, mps) = (STATES[at / 4], at >> 1 & 1);
-        successors[at] = if at & 1 == mps {
-            Context::new(state.after_mps as usize, mps)
-        } else {
-            Context::new(state.after_lps as usize, mps ^ state.swaps as usize)
-        };
+    while at < 2 * STATES.len() {
+        let (state, mps) = (STATES[at / 2], at % 2);
+        let after_mps = Context::new(state.after_mps as usize, mps).0 as u64;
+        let after_lps = Context::new(state.after_lps as usize, mps ^ state.swaps as usize).0 as u64;
+        successors[at] = (after_lps << 32 | after_mps).rotate_left(32 * mps as u32);
         at += 1;
     }
     successors
 };
 
 /// A source of binary decisions. It is `Copy` so that a pass can keep it in registers.
-pub(super) trait Coder<'a>: Copy {
+pub(super) trait Coder: Copy {
     /// Whether decisions are the segment's bits as they stand, whatever the context.
     const RAW: bool;
 
     /// The next decision, 0 or 1.
-    fn decide(&mut self, bytes: &mut Bytes<'a>, context: &mut Context) -> u32;
+    fn decide(&mut self, stream: &mut Stream, context: &mut Context) -> u32;
 }
 
-/// What is left of a codeword segment. It goes on with ones from its end or its first marker (C.3.4).
-pub(super) struct Bytes<'a> {
-    rest: &'a [u8],
-    after_ff: bool,
+/// A codeword segment without its stuffing, as big-endian words. It goes on with ones from its end
+/// or its first marker (C.3.4).
+#[derive(Default)]
+pub(super) struct Stream {
+    words: Vec<u32>,
+    next: usize,
 }
 
-impl<'a> Bytes<'a> {
-    pub fn new(segment: &'a [u8]) -> Self {
-        Self { rest: segment, after_ff: false }
-    }
-
-    /// The next byte, and the bits by which it advances: 7 if it is stuffed.
-    #[inline(always)]
-    fn next(&mut self) -> (u8, u32) {
-        match self.rest {
-            [byte, rest @ ..] if !self.after_ff || *byte <= 0x8F => {
-                let bits = 8 - u32::from(self.after_ff);
-                (self.rest, self.after_ff) = (rest, *byte == 0xFF);
-                (*byte, bits)
+impl Stream {
+    /// A byte that follows FF overlaps it by one bit. That bit carries, unless the segment is `raw`.
+    pub fn read(&mut self, mut segment: &[u8], raw: bool) {
+        self.words.clear();
+        self.next = 0;
+        // The low `count` bits of `bits` are not yet in a word.
+        let (mut bits, mut count, mut after_ff) = (0_u64, 0, false);
+        loop {
+            match (segment.split_first_chunk(), segment) {
+                (Some((&word, rest)), _) if !after_ff && !has_ff(word) => {
+                    bits = bits << 32 | u64::from(u32::from_be_bytes(word));
+                    (count, segment) = (count + 32, rest);
+                }
+                (_, &[byte, ref rest @ ..]) if !after_ff || byte <= 0x8F => {
+                    if after_ff && byte >= 0x80 && !raw {
+                        bits = self.carry(bits, count);
+                    }
+                    let len = 8 - u32::from(after_ff);
+                    bits = bits << len | u64::from(byte) & ((1 << len) - 1);
+                    (count, segment, after_ff) = (count + len, rest, byte == 0xFF);
+                }
+                _ => return self.words.push(!(!bits << (32 - count)) as u32),
             }
-            _ => (0xFF, 8),
-        }
-    }
-
-    /// Adds bytes to the code register `c`, in place of its sentinel, while they fit.
-    #[inline(always)]
-    fn refill(&mut self, c: u64) -> u64 {
-        let mut end = c.trailing_zeros();
-        let mut c = c & (c - 1);
-        if let Some((&word, rest)) = self.rest.split_first_chunk() {
-            let word = u32::from_be_bytes(word);
-            let has_ff = (!word).wrapping_sub(0x0101_0101) & word & 0x8080_8080 != 0;
-            if !(has_ff | self.after_ff) {
-                self.rest = rest;
-                return c | (u64::from(word) << 1 | 1) << (end - 32);
+            if count >= 32 {
+                count -= 32;
+                self.words.push((bits >> count) as u32);
             }
         }
-        cold_path();
-        while end >= 8 {
-            // A stuffed byte overlaps the FF before it by one bit, which may carry.
-            let (byte, bits) = self.next();
-            end -= bits;
-            c = c.wrapping_add(u64::from(byte) << (end + 1));
-        }
-        c | 1 << end
     }
+
+    /// Adds 1 to the number that the words and the low `count` of `bits` make.
+    #[cold]
+    fn carry(&mut self, bits: u64, count: u32) -> u64 {
+        if bits.trailing_ones() >= count {
+            for word in self.words.iter_mut().rev() {
+                *word = word.wrapping_add(1);
+                if *word != 0 {
+                    break;
+                }
+            }
+        }
+        bits.wrapping_add(1)
+    }
+
+    /// The next 32 bits, and a sentinel 1 below them.
+    #[inline(always)]
+    fn take(&mut self) -> u64 {
+        let word = self.words.get(self.next).copied().unwrap_or(u32::MAX);
+        self.next += 1;
+        u64::from(word) << 1 | 1
+    }
+}
+
+fn has_ff(bytes: [u8; 4]) -> bool {
+    let word = u32::from_ne_bytes(bytes);
+    (!word).wrapping_sub(0x0101_0101) & word & 0x8080_8080 != 0
 }
 
 /// The MQ decoder. C holds coded bits well past the 16 that line up with A, and ends in a sentinel
@@ -120,17 +140,16 @@ pub(super) struct Mq {
 
 impl Mq {
     /// INITDEC: the first byte starts one bit below the top of A.
-    pub fn new(bytes: &mut Bytes) -> Self {
-        let c = bytes.refill(1 << 62);
-        Self { a: 1 << 63, c: if c as u32 == 0 { bytes.refill(c) } else { c } }
+    pub fn new(stream: &mut Stream) -> Self {
+        Self { a: 1 << 63, c: stream.take() << 30 }
     }
 
     /// Takes `count` decisions of 0 in one subtraction, if all are the MPS and none renormalises.
     #[inline(always)]
     pub fn skip_zeros(&mut self, context: Context, count: u32) -> bool {
-        let total = (context.0 >> TOP) * u64::from(count);
+        let total = u64::from(context.0 as u16) * u64::from(count);
         let room = (self.a - (1 << 63)).min(self.c) >> TOP;
-        let fits = (total <= room) & (context.0 & 1 == 0);
+        let fits = (total <= room) & (context.index() & 1 == 0);
         if fits {
             self.a -= total << TOP;
             self.c -= total << TOP;
@@ -139,48 +158,49 @@ impl Mq {
     }
 }
 
-impl<'a> Coder<'a> for Mq {
+impl Coder for Mq {
     const RAW: bool = false;
 
     /// Figure C.15 without its branches, which no predictor can learn.
     #[inline(always)]
-    fn decide(&mut self, bytes: &mut Bytes<'a>, context: &mut Context) -> u32 {
-        let (state, qe) = (*context, context.qe());
+    fn decide(&mut self, stream: &mut Stream, context: &mut Context) -> u32 {
+        let (state, qe) = (*context, u64::from(context.0) << TOP);
         let upper_width = self.a.wrapping_sub(qe);
         let (above, lower) = self.c.overflowing_sub(qe);
         let width = select_unpredictable(lower, qe, upper_width);
         let c = select_unpredictable(lower, self.c, above);
-        let outcome = state.0 as u8 ^ u8::from(lower) ^ u8::from(upper_width < qe);
-        *context = select_unpredictable((width as i64) < 0, state, SUCCESSORS[usize::from(outcome)]);
+        // The decision is the low bit: the MPS, unless just one of the conditions holds.
+        let outcome = state.index() + u32::from(lower) + u32::from(upper_width < qe);
+        let successor = Context(SUCCESSORS[state.index() as usize].rotate_right(outcome << 5) as u32);
+        *context = select_unpredictable((width as i64) < 0, state, successor);
         let shift = width.leading_zeros();
         (self.a, self.c) = (width.wrapping_shl(shift), c.wrapping_shl(shift));
         if self.c as u32 == 0 {
             cold_path();
-            self.c = bytes.refill(self.c);
+            self.c = self.c & (self.c - 1) | stream.take().wrapping_shl(self.c.trailing_zeros() - 32);
         }
-        u32::from(outcome & 1)
+        outcome & 1
     }
 }
 
-/// The bits of a bypassed pass: what is left of the current byte, then a sentinel 1.
+/// The bits of a bypassed pass: what is left of the current word, then a sentinel 1.
 #[derive(Clone, Copy)]
-pub(super) struct Raw(u32);
+pub(super) struct Raw(u64);
 
 impl Raw {
-    pub const EMPTY: Self = Self(1 << 31);
+    pub const EMPTY: Self = Self(1 << 63);
 }
 
-impl<'a> Coder<'a> for Raw {
+impl Coder for Raw {
     const RAW: bool = true;
 
     #[inline(always)]
-    fn decide(&mut self, bytes: &mut Bytes<'a>, _: &mut Context) -> u32 {
+    fn decide(&mut self, stream: &mut Stream, _: &mut Context) -> u32 {
         if self.0 == Self::EMPTY.0 {
-            let (byte, bits) = bytes.next();
-            self.0 = (u32::from(byte) << 1 | 1) << (31 - bits);
+            self.0 = stream.take() << 31;
         }
-        let bit = self.0 >> 31;
+        let bit = self.0 >> 63;
         self.0 <<= 1;
-        bit
+        bit as u32
     }
 }

@@ -2,13 +2,14 @@
 
 mod coder;
 mod passes;
+mod planes;
 
 use fearless_simd::Simd;
 
-use self::coder::{Bytes, INITIAL_CONTEXTS, Mq, Raw};
+use self::coder::{Contexts, Mq, Raw, Stream};
 use self::passes::Passes;
 use super::block::{Coded, PASSES_PER_PLANE, later_planes, stride};
-use super::cells::Cells;
+use super::cells::{Cell, Cells};
 use super::simd::vectorized;
 use crate::BlockStyle;
 use crate::tables::mq::{PASSES_BEFORE_RAW, SEGMENTATION_SYMBOL};
@@ -16,31 +17,41 @@ use crate::tables::mq::{PASSES_BEFORE_RAW, SEGMENTATION_SYMBOL};
 const CLEANUP: u32 = 0;
 const SIGNIFICANCE: u32 = 1;
 
+/// The memory that a thread reuses from block to block.
+#[derive(Default)]
+pub(super) struct Scratch {
+    stream: Stream,
+    planes: Vec<u64>,
+}
+
 /// Decodes a block. Any bytes are valid unless a segmentation symbol is wrong.
 ///
-/// Nothing here is vectorised: `simd` brings the bit-counting and shifting instructions of its level.
-pub(super) fn decode<S: Simd>(simd: S, coded: Coded, cells: &mut Cells) {
+/// The passes are not vectorised: to them, `simd` brings the bit-counting and shifting instructions of its level.
+pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memory: &mut Vec<Cell>) {
     let Coded { band, block, segments, words, fault } = coded;
     let style = band.style;
-    cells.reset(block, stride(block), style.has(BlockStyle::CAUSAL));
-    words.fill(0);
+    let cells = Cells::new(memory, block, style.has(BlockStyle::CAUSAL));
+    let Scratch { stream, planes } = scratch;
+    planes.clear();
+    planes.resize(cells.all.len() * (1 + later_planes(block) as usize), 0);
+    let mut later = planes.chunks_exact_mut(cells.all.len());
+    stream.read(segments.get(0), false);
     let mut passes = Passes {
         cells,
-        words,
-        bytes: Bytes::new(segments.get(0)),
-        contexts: INITIAL_CONTEXTS,
+        stream: std::mem::take(stream),
+        contexts: Contexts::new(),
         orientation: band.orientation as usize,
-        plane: 2 << later_planes(block),
+        plane: later.next().unwrap_or_default(),
     };
-    let (mut mq, mut raw) = (Mq::new(&mut passes.bytes), Raw::EMPTY);
+    let (mut mq, mut raw) = (Mq::new(&mut passes.stream), Raw::EMPTY);
     let (mut segment, mut was_raw) = (0, false);
     for index in 0..u32::from(block.passes) {
         let kind = index % PASSES_PER_PLANE;
         let is_raw = style.has(BlockStyle::BYPASS) && index >= PASSES_BEFORE_RAW && kind != CLEANUP;
         if is_raw != was_raw || index > 0 && style.has(BlockStyle::TERMINATE_ALL) {
             (segment, was_raw) = (segment + 1, is_raw);
-            passes.bytes = Bytes::new(segments.get(segment));
-            if is_raw { raw = Raw::EMPTY } else { mq = Mq::new(&mut passes.bytes) }
+            passes.stream.read(segments.get(segment), is_raw);
+            if is_raw { raw = Raw::EMPTY } else { mq = Mq::new(&mut passes.stream) }
         }
         let passes = &mut passes;
         match (kind, is_raw) {
@@ -51,14 +62,17 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, cells: &mut Cells) {
             (_, true) => raw = vectorized!(simd, passes.refinement(raw)),
         }
         if kind == CLEANUP {
-            passes.plane >>= 1;
+            passes.plane = later.next().unwrap_or_default();
             if style.has(BlockStyle::SEGMENTATION) && passes.uniform(&mut mq, 4) != SEGMENTATION_SYMBOL {
                 *fault = Some("its segmentation symbol is wrong");
-                return;
+                break;
             }
         }
         if style.has(BlockStyle::RESET) {
-            passes.contexts = INITIAL_CONTEXTS;
+            passes.contexts.reset();
         }
     }
+    *stream = passes.stream;
+    let cells = passes.cells;
+    vectorized!(simd, planes::assemble(simd, &cells, planes, words, stride(block)));
 }

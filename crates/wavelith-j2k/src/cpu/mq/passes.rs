@@ -1,10 +1,11 @@
 //! The three coding passes of T.800 D.3. Each finds a cell's candidates with a few mask operations
-//! and then visits only those.
+//! and then visits only those. Masks of candidates are shifted down by [`FIRST`], so that a bit's
+//! number is the *shift* that brings its neighbours to the foot of a window.
 
 use std::hint::select_unpredictable;
 
-use super::coder::{Bytes, Coder, Context, Contexts, Mq};
-use crate::cpu::cells::{COLUMN_BITS, Cells, FIRST, TOP_ROW, bits_of, later_neighbours, near};
+use super::coder::{Coder, Contexts, Mq, Stream};
+use crate::cpu::cells::{CELL_WIDTH, COLUMN_BITS, Cells, FIRST, TOP_ROW, later_neighbours, near};
 use crate::tables::mq::{
     REFINE_AGAIN, REFINE_ALONE, REFINE_BESIDE, RUN, UNIFORM, sign_context, significance_context,
 };
@@ -70,29 +71,26 @@ static SIGNS: [(u8, bool); 1024] = {
 };
 
 /// A block's state from pass to pass.
-pub(super) struct Passes<'a> {
-    pub cells: &'a mut Cells,
-    pub words: &'a mut [u32],
-    pub bytes: Bytes<'a>,
+pub(super) struct Passes<'c, 'a> {
+    pub cells: Cells<'c>,
+    pub stream: Stream,
     pub contexts: Contexts,
     /// The row of [`SIGNIFICANCE`].
     pub orientation: usize,
-    /// The current plane's bit in a word.
-    pub plane: u32,
+    /// For each cell, the samples whose bit in the current plane is 1.
+    pub plane: &'a mut [u64],
 }
 
 /// The cell that a pass is working in.
 struct Cursor {
     significant: u64,
     negative: u64,
-    origin: usize,
 }
 
-impl<'a> Passes<'a> {
+impl Passes<'_, '_> {
     #[inline(always)]
-    fn decide(&mut self, coder: &mut impl Coder<'a>, context: usize) -> u32 {
-        let context = context % self.contexts.len();
-        coder.decide(&mut self.bytes, &mut self.contexts[context])
+    fn decide(&mut self, coder: &mut impl Coder, context: usize) -> u32 {
+        coder.decide(&mut self.stream, &mut self.contexts.0[context])
     }
 
     /// `count` uniform decisions, the first as the highest bit.
@@ -108,66 +106,85 @@ impl<'a> Passes<'a> {
     #[inline(always)]
     fn enter(&self, at: usize, significant: u64) -> Cursor {
         let negative = self.cells.window(at, |cell| cell.negative);
-        Cursor { significant, negative, origin: self.cells.all[at].origin }
+        Cursor { significant, negative }
+    }
+
+    /// `before` is the window that the cell was entered with.
+    #[inline(always)]
+    fn leave(&mut self, at: usize, cursor: Cursor, before: u64) {
+        self.plane[at] |= cursor.significant ^ before;
+        self.cells.update(at, cursor.significant, cursor.negative);
     }
 
     /// Decodes the sign of a sample that has become significant (D.3.2).
     #[inline(always)]
-    fn sign<C: Coder<'a>>(&mut self, coder: &mut C, cursor: &mut Cursor, bit: u32) {
-        let (context, flip) =
-            SIGNS[sign_index(cursor.significant >> (bit - FIRST), cursor.negative >> (bit - FIRST))];
+    fn sign<C: Coder>(&mut self, coder: &mut C, cursor: &mut Cursor, shift: u32) {
+        let (context, flip) = SIGNS[sign_index(cursor.significant >> shift, cursor.negative >> shift)];
         let sign = self.decide(coder, context.into()) ^ u32::from(flip && !C::RAW);
-        cursor.significant |= 1 << bit;
-        cursor.negative |= u64::from(sign) << bit;
-        self.words[cursor.origin + usize::from(self.cells.offsets[bit as usize % 64])] = self.plane | sign;
+        cursor.significant |= 1 << FIRST << shift;
+        cursor.negative |= u64::from(sign) << FIRST << shift;
     }
 
     /// The significance propagation pass (D.3.1).
     #[inline(always)]
-    pub fn significance<C: Coder<'a>>(&mut self, mut coder: C) -> C {
+    pub fn significance<C: Coder>(&mut self, mut coder: C) -> C {
         let table = &SIGNIFICANCE[self.orientation];
         for at in self.cells.scan() {
             let significant = self.cells.window(at, |cell| cell.significant);
-            let open = self.cells.all[at].inside & !significant;
-            let mut todo = near(significant) & open;
+            let open = (self.cells.all[at].inside & !significant) >> FIRST;
+            let mut todo = near(significant) >> FIRST & open;
             if todo == 0 {
                 continue;
             }
-            let (mut cursor, mut visited) = (self.enter(at, significant), todo);
+            let (mut cursor, candidates) = (self.enter(at, significant), todo);
             while todo != 0 {
-                let bit = todo.trailing_zeros();
+                let shift = todo.trailing_zeros();
                 todo &= todo - 1;
-                let context = table[significance_index(cursor.significant >> (bit - FIRST))];
+                let context = table[significance_index(cursor.significant >> shift)];
                 if self.decide(&mut coder, context.into()) != 0 {
-                    todo |= later_neighbours(1 << bit) & open;
-                    visited |= todo;
-                    self.sign(&mut coder, &mut cursor, bit);
+                    todo |= later_neighbours(1) << shift & open;
+                    self.sign(&mut coder, &mut cursor, shift);
                 }
             }
-            self.cells.all[at].visited = visited;
-            self.cells.update(at, cursor.significant, cursor.negative);
+            let woken = later_neighbours((cursor.significant ^ significant) >> FIRST);
+            self.cells.all[at].visited = (candidates | woken & open) << FIRST;
+            self.leave(at, cursor, significant);
         }
         coder
     }
 
-    /// The magnitude refinement pass (D.3.3).
+    /// The magnitude refinement pass (D.3.3). Its two common contexts stay in registers.
     #[inline(always)]
-    pub fn refinement<C: Coder<'a>>(&mut self, mut coder: C) -> C {
-        const _: () = assert!(REFINE_BESIDE == REFINE_ALONE + 1 && REFINE_AGAIN == REFINE_ALONE + 2);
+    pub fn refinement<C: Coder>(&mut self, mut coder: C) -> C {
+        let (mut beside, mut again) = (self.contexts.0[REFINE_BESIDE], self.contexts.0[REFINE_AGAIN]);
         for at in self.cells.scan() {
             let cell = &mut self.cells.all[at];
-            let todo = cell.significant & cell.inside & !cell.visited;
+            let mut todo = cell.significant & cell.inside & !cell.visited;
             if todo == 0 {
                 continue;
             }
-            let (again, origin) = (std::mem::replace(&mut cell.refined, todo), cell.origin);
-            let not_alone = near(self.cells.window(at, |cell| cell.significant)) | again;
-            for bit in bits_of(todo) {
-                let context = REFINE_ALONE + ((not_alone >> bit & 1) + (again >> bit & 1)) as usize;
-                let decision = self.decide(&mut coder, context);
-                self.words[origin + usize::from(self.cells.offsets[bit])] |= decision * self.plane;
+            let refined = std::mem::replace(&mut cell.refined, todo);
+            let alone = todo & !refined & !near(self.cells.window(at, |cell| cell.significant));
+            let mut ones = 0;
+            while todo != 0 {
+                let sample = todo & todo.wrapping_neg();
+                todo ^= sample;
+                let decision = if alone & sample == 0 {
+                    let is_again = refined & sample != 0;
+                    let mut context = select_unpredictable(is_again, again, beside);
+                    let decision = coder.decide(&mut self.stream, &mut context);
+                    again = select_unpredictable(is_again, context, again);
+                    beside = select_unpredictable(is_again, beside, context);
+                    decision
+                } else {
+                    std::hint::cold_path();
+                    self.decide(&mut coder, REFINE_ALONE)
+                };
+                ones |= select_unpredictable(decision != 0, sample, 0);
             }
+            self.plane[at] |= ones;
         }
+        (self.contexts.0[REFINE_BESIDE], self.contexts.0[REFINE_AGAIN]) = (beside, again);
         coder
     }
 
@@ -177,50 +194,49 @@ impl<'a> Passes<'a> {
         let table = &SIGNIFICANCE[self.orientation];
         for at in self.cells.scan() {
             let cell = &mut self.cells.all[at];
-            let open = cell.inside & !(cell.significant | std::mem::take(&mut cell.visited));
+            let open = (cell.inside & !(cell.significant | std::mem::take(&mut cell.visited))) >> FIRST;
             if open == 0 {
                 continue;
             }
             let significant = self.cells.window(at, |cell| cell.significant);
-            let quiet = open & !near(significant);
+            let quiet = open & !(near(significant) >> FIRST);
             let pairs = quiet & quiet >> 1;
             // A column in run-length mode is one candidate, its top sample.
-            let mut runs = pairs & pairs >> 2 & TOP_ROW;
+            let mut runs = pairs & pairs >> 2 & TOP_ROW >> FIRST;
             let mut todo = open - runs * 0b1110;
-            let run_context: Context = self.contexts[RUN];
-            if todo == runs && mq.skip_zeros(run_context, runs.count_ones()) {
+            if todo == runs && mq.skip_zeros(self.contexts.0[RUN], runs.count_ones()) {
                 continue;
             }
             let mut cursor = self.enter(at, significant);
             while todo != 0 {
-                let mut bit = todo.trailing_zeros();
+                let mut shift = todo.trailing_zeros();
                 todo &= todo - 1;
-                let run = runs >> bit & 1 != 0;
-                let context = table[significance_index(cursor.significant >> (bit - FIRST))];
+                let run = runs >> shift & 1 != 0;
+                let context = table[significance_index(cursor.significant >> shift)];
                 if self.decide(&mut mq, select_unpredictable(run, RUN, context.into())) != 0 {
                     if run {
-                        bit += self.uniform(&mut mq, 2);
+                        shift = (shift + self.uniform(&mut mq, 2)) % 64;
                     }
                     // The rest of this column, and all of the next, are coded sample by sample.
-                    let woken = WOKEN[bit as usize % 64];
+                    let woken = WOKEN[shift as usize];
                     todo |= woken & open;
                     runs &= !woken;
-                    self.sign(&mut mq, &mut cursor, bit);
+                    self.sign(&mut mq, &mut cursor, shift);
                 }
             }
-            self.cells.update(at, cursor.significant, cursor.negative);
+            self.leave(at, cursor, significant);
         }
         mq
     }
 }
 
-/// For each bit, the later ones up to the end of the next column.
+/// For each sample's shift, the later samples up to the end of the next column.
 static WOKEN: [u64; 64] = {
     let mut table = [0; _];
-    let mut bit = FIRST;
-    while TOP_ROW << 3 >> bit != 0 {
-        table[bit as usize] = (1 << ((bit / COLUMN_BITS + 2) * COLUMN_BITS)) - (2 << bit);
-        bit += 1;
+    let mut shift = 0;
+    while shift < COLUMN_BITS * CELL_WIDTH as u32 {
+        table[shift as usize] = (1 << ((shift / COLUMN_BITS + 2) * COLUMN_BITS)) - (2 << shift);
+        shift += 1;
     }
     table
 };
