@@ -26,7 +26,8 @@ pub(super) struct Scratch {
 
 /// Decodes a block. Any bytes are valid unless a segmentation symbol is wrong.
 ///
-/// The passes are not vectorised: to them, `simd` brings the bit-counting and shifting instructions of its level.
+/// If a block stops before its last plane's cleanup, a symbol in its last pass is not checked:
+/// OpenJPEG's rate control can cut off bits that the symbol needs.
 pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memory: &mut Vec<Cell>) {
     let Coded { band, block, segments, words, fault } = coded;
     let style = band.style;
@@ -45,6 +46,8 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memo
     };
     let (mut mq, mut raw) = (Mq::new(&mut passes.stream), Raw::EMPTY);
     let (mut segment, mut was_raw) = (0, false);
+    let is_whole = u32::from(block.passes) > PASSES_PER_PLANE * (u32::from(block.planes) - 1);
+    let checked = u32::from(block.passes) - u32::from(!is_whole);
     for index in 0..u32::from(block.passes) {
         let kind = index % PASSES_PER_PLANE;
         let is_raw = style.has(BlockStyle::BYPASS) && index >= PASSES_BEFORE_RAW && kind != CLEANUP;
@@ -53,6 +56,7 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memo
             passes.stream.read(segments.get(segment), is_raw);
             if is_raw { raw = Raw::EMPTY } else { mq = Mq::new(&mut passes.stream) }
         }
+        // The passes use no vectors, but gain from each level's bit-counting and shifting instructions.
         let passes = &mut passes;
         match (kind, is_raw) {
             (CLEANUP, _) => mq = vectorized!(simd, passes.cleanup(mq)),
@@ -63,7 +67,10 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memo
         }
         if kind == CLEANUP {
             passes.plane = later.next().unwrap_or_default();
-            if style.has(BlockStyle::SEGMENTATION) && passes.uniform(&mut mq, 4) != SEGMENTATION_SYMBOL {
+            if style.has(BlockStyle::SEGMENTATION)
+                && index < checked
+                && passes.uniform(&mut mq, 4) != SEGMENTATION_SYMBOL
+            {
                 *fault = Some("its segmentation symbol is wrong");
                 break;
             }
