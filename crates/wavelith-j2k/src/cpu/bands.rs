@@ -7,13 +7,15 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use wavelith_core::{Result, memory};
 
 use super::block::{Job, PASSES_PER_PLANE, later_planes, stride};
 use super::simd::{Buffer, LANES, padded, prefetch};
+use super::spare::Spare;
 use crate::{Band, Block, Rect, Tile};
 
-/// The most bytes of spare buffers that outlive a tile.
-const MAX_KEPT_BYTES: usize = 16 << 20;
+/// A thread frees its tables after a tile with more blocks or bands than this.
+const MAX_KEPT_ENTRIES: usize = 1 << 14;
 
 /// A row crosses more blocks than the hardware can follow, so each is fetched this far ahead.
 const PREFETCH_ROWS: usize = 2;
@@ -27,7 +29,7 @@ pub(super) struct Coefficients {
     held: Vec<Range<usize>>,
     /// The blocks that have been asked for and are not yet decoded.
     jobs: Vec<Job>,
-    spare: Vec<Buffer>,
+    spare: Spare,
 }
 
 /// The whole rows of a band's blocks that hold the rows of `rect`.
@@ -38,8 +40,8 @@ fn blocks_holding(tile: &Tile, band: &Band, rect: Rect) -> Range<usize> {
 }
 
 impl Coefficients {
-    pub fn start(&mut self, tile: &Tile) -> wavelith_core::Result<()> {
-        wavelith_core::memory::reserve(&mut self.blocks, tile.blocks().len())?;
+    pub fn start(&mut self, tile: &Tile) -> Result<()> {
+        memory::reserve(&mut self.blocks, tile.blocks().len())?;
         self.blocks.resize_with(tile.blocks().len(), || None);
         self.held.extend(tile.bands().iter().map(|band| band.blocks.start..band.blocks.start));
         Ok(())
@@ -52,7 +54,7 @@ impl Coefficients {
         }
         let wanted = blocks_holding(tile, &tile.bands()[band], rect);
         let held = std::mem::replace(&mut self.held[band], wanted.clone());
-        self.spare.extend(self.blocks[held.start..wanted.start].iter_mut().filter_map(Option::take));
+        self.spare.0.extend(self.blocks[held.start..wanted.start].iter_mut().filter_map(Option::take));
         let fresh = (held.end.max(wanted.start)..wanted.end).filter(|&block| tile.blocks()[block].passes > 0);
         self.jobs.extend(fresh.map(|block| Job { band, block, words: Buffer::default(), fault: None }));
     }
@@ -63,8 +65,8 @@ impl Coefficients {
             let block = &tile.blocks()[job.block];
             Reverse((block.width, block.height))
         });
-        for job in &mut self.jobs {
-            job.words = self.spare.pop().unwrap_or_default();
+        for (words, job) in self.spare.take(self.jobs.len()).zip(&mut self.jobs) {
+            job.words = words;
         }
         &mut self.jobs
     }
@@ -79,7 +81,7 @@ impl Coefficients {
     /// Releases all blocks.
     pub fn release(&mut self) {
         for held in &mut self.held {
-            self.spare.extend(self.blocks[held.clone()].iter_mut().rev().filter_map(Option::take));
+            self.spare.0.extend(self.blocks[held.clone()].iter_mut().rev().filter_map(Option::take));
             held.start = held.end;
         }
     }
@@ -88,12 +90,8 @@ impl Coefficients {
     pub fn finish(&mut self) {
         self.blocks.clear();
         self.held.clear();
-        let mut kept = size_of::<Buffer>() * self.blocks.capacity();
-        self.spare.retain(|buffer| {
-            kept += buffer.byte_len() + size_of::<Job>();
-            kept <= MAX_KEPT_BYTES
-        });
-        if kept > MAX_KEPT_BYTES {
+        self.spare.trim();
+        if self.blocks.capacity().max(self.held.capacity()) > MAX_KEPT_ENTRIES {
             *self = Self { spare: std::mem::take(&mut self.spare), ..Self::default() };
         }
     }

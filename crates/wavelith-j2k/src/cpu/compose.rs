@@ -1,65 +1,69 @@
 //! From whole components to the channels of a picture: upsampling, palettes and YCbCr.
 
 use bytemuck::Pod;
+use fearless_simd::Simd;
 use rayon::prelude::*;
-use wavelith_core::output::{Output, Writer};
+use wavelith_core::output::Output;
 use wavelith_core::{Result, SampleType};
 
+use super::samples::{MAX_CHANNELS, RUN, Runs};
 use super::schedule::strips;
-use crate::{Compose, Source};
+use super::simd::vectorized;
+use crate::{Compose, Source, Ycc};
 
-/// The pixels that are composed at a time.
-const RUN: usize = 512;
 /// The pixels in one thread's task, at least.
 const TASK_PIXELS: u32 = 1 << 16;
 
 /// Fills `out` from `planes`, which has the layout of `compose.components`.
-pub(super) fn run(compose: &Compose, planes: &[u8], output: &Output, out: &mut [u8]) -> Result<()> {
+pub(super) fn run<S: Simd>(
+    simd: S,
+    compose: &Compose,
+    planes: &[u8],
+    output: &Output,
+    out: &mut [u8],
+) -> Result<()> {
     let first = output.layout().channels()[0];
     let tasks = strips(output.writer(out)?, 0..first.height, TASK_PIXELS.div_ceil(first.width));
-    let pick = match compose.components.layout().sample_type() {
-        SampleType::U8 => pick::<u8>,
-        SampleType::I8 => pick::<i8>,
-        SampleType::U16 => pick::<u16>,
-        SampleType::I16 => pick::<i16>,
-        _ => pick::<i32>,
-    };
     let signed = output.native().is_signed();
+    let fill = |source: &Source, pixel, run: &mut [i32]| {
+        vectorized!(simd, {
+            match compose.components.layout().sample_type() {
+                SampleType::U8 => pick::<u8>(compose, planes, source, pixel, run),
+                SampleType::I8 => pick::<i8>(compose, planes, source, pixel, run),
+                SampleType::U16 => pick::<u16>(compose, planes, source, pixel, run),
+                SampleType::I16 => pick::<i16>(compose, planes, source, pixel, run),
+                _ => pick::<i32>(compose, planes, source, pixel, run),
+            }
+            translate(source, signed, run);
+        });
+    };
     tasks.into_par_iter().for_each(|(rows, mut writer)| {
-        let mut runs = [[0; RUN]; 3];
+        let mut runs = Runs::default();
         for (y, x) in rows.flat_map(|y| (0..first.width).step_by(RUN).map(move |x| (y, x))) {
             let len = RUN.min((first.width - x) as usize);
-            for (group, sources) in compose.sources.chunks(runs.len()).enumerate() {
-                for (source, run) in sources.iter().zip(&mut runs) {
-                    pick(compose, planes, source, [x, y], &mut run[..len]);
-                    translate(source, signed, &mut run[..len]);
+            for (sources, channel) in compose.sources.chunks(MAX_CHANNELS).zip((0..).step_by(MAX_CHANNELS)) {
+                for (source, run) in sources.iter().zip(&mut runs.0) {
+                    fill(source, [x, y], &mut run[..len]);
                 }
-                if let (0, Some(ycc)) = (group, compose.ycc) {
-                    let [red, green, blue] = &mut runs;
-                    for ((red, green), blue) in red[..len].iter_mut().zip(green).zip(blue) {
-                        [*red, *green, *blue] = ycc.to_rgb([*red, *green, *blue]);
-                    }
+                if let (0, Some(ycc)) = (channel, compose.ycc) {
+                    vectorized!(simd, to_rgb(ycc, &mut runs, len));
                 }
-                store(
-                    &mut writer,
-                    group * runs.len(),
-                    [x, y],
-                    &runs.each_ref().map(|run| &run[..len])[..sources.len()],
-                );
+                runs.store(simd, &mut writer, channel..channel + sources.len(), [x, y], len);
             }
         }
     });
     Ok(())
 }
 
-fn store(writer: &mut Writer, channel: usize, [x, y]: [u32; 2], runs: &[&[i32]]) {
-    match runs.try_into() {
-        Ok(three) => writer.store::<3>(channel, x, y, three),
-        Err(_) => runs.iter().zip(channel..).for_each(|(run, channel)| writer.store(channel, x, y, [run])),
+#[inline(always)]
+fn to_rgb(ycc: Ycc, Runs([red, green, blue, _]): &mut Runs, len: usize) {
+    for ((red, green), blue) in red[..len].iter_mut().zip(green).zip(blue) {
+        [*red, *green, *blue] = ycc.to_rgb([*red, *green, *blue]);
     }
 }
 
 /// The samples of a source's component for a run of pixels.
+#[inline(always)]
 fn pick<T: Pod + Into<i32>>(
     compose: &Compose,
     planes: &[u8],
@@ -97,6 +101,7 @@ fn repeat<T: Copy + Into<i32>>(samples: &[T], count: usize, run: &mut [i32]) {
 }
 
 /// A source's palette, and then its change of sign.
+#[inline(always)]
 fn translate(source: &Source, signed: bool, run: &mut [i32]) {
     if let Some(last) = source.palette.len().checked_sub(1) {
         run.iter_mut().for_each(|word| *word = source.palette[(*word).clamp(0, last as i32) as usize]);

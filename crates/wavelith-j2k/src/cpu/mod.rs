@@ -14,12 +14,15 @@ mod mq;
 mod samples;
 mod schedule;
 mod simd;
+mod spare;
 mod synthesis;
 
 use fearless_simd::{Level, Simd, dispatch};
 use wavelith_core::{Result, memory};
 
 use crate::Plan;
+
+const _: () = assert!(cfg!(target_endian = "little"), "vectors of bytes are read as little-endian words");
 
 impl Plan<'_> {
     /// Decodes into `out`, which has the output's layout, on the current rayon pool. Returns all warnings.
@@ -34,7 +37,7 @@ impl Plan<'_> {
             let mut planes = memory::zeroed::<u32>(len.div_ceil(size_of::<u32>()))?;
             let planes = &mut bytemuck::cast_slice_mut(&mut planes)[..len];
             let damage = schedule::decode_tiles(simd, self, planes)?;
-            compose::run(compose, planes, self.output(), out)?;
+            compose::run(simd, compose, planes, self.output(), out)?;
             damage
         } else {
             schedule::decode_tiles(simd, self, out)?

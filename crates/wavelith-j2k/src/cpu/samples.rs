@@ -1,17 +1,19 @@
 //! From the rows of a few components to the output: colour transform, rounding and level shift
 //! (T.800 Annex G).
 
+use std::ops::Range;
+
 use fearless_simd::prelude::*;
 use wavelith_core::output::Writer;
 
-use super::simd::{load, store};
+use super::simd::{load, store, vectorized};
 use crate::Component;
 use crate::tables::transform::ICT;
 
 /// The most channels that are stored together.
 pub(super) const MAX_CHANNELS: usize = 4;
 /// The pixels that are finished at a time, so that they stay in the first-level cache.
-const RUN: usize = 512;
+pub(super) const RUN: usize = 512;
 
 /// Added to a float within the range, this rounds it to even and leaves it in the low bits of the sum.
 const ROUNDER: f32 = (3 * ROUNDER_RANGE) as f32;
@@ -68,8 +70,9 @@ pub(super) struct Channels {
     pub width: usize,
 }
 
+/// A run of finished samples for each channel.
 #[repr(align(64))]
-pub(super) struct Runs([[i32; RUN]; MAX_CHANNELS]);
+pub(super) struct Runs(pub [[i32; RUN]; MAX_CHANNELS]);
 
 impl Default for Runs {
     fn default() -> Self {
@@ -105,14 +108,33 @@ impl Channels {
                     store(depths[channel].sample::<S>(words[channel]), &mut runs.0[channel], at);
                 }
             }
-            let (x, runs) = (self.x + start as u32, &mut runs.0);
-            if N == 3
-                && let Some(out) = writer.rgb8(x, y, len)
-            {
-                pack_rgb8(simd, runs, out);
-            } else {
-                writer.store::<N>(self.first, x, y, std::array::from_fn(|channel| &runs[channel][..len]));
-            }
+            runs.store(simd, writer, self.first..self.first + N, [self.x + start as u32, y], len);
+        }
+    }
+}
+
+impl Runs {
+    /// Stores `len` samples of some channels from a pixel on.
+    pub fn store<S: Simd>(
+        &mut self,
+        simd: S,
+        writer: &mut Writer,
+        channels: Range<usize>,
+        [x, y]: [u32; 2],
+        len: usize,
+    ) {
+        if channels == (0..3)
+            && let Some(out) = writer.rgb8(x, y, len)
+        {
+            return vectorized!(simd, pack_rgb8(simd, &mut self.0, out));
+        }
+        let [a, b, c, d] = &self.0;
+        let (first, a, b, c, d) = (channels.start, &a[..len], &b[..len], &c[..len], &d[..len]);
+        match channels.len() {
+            1 => vectorized!(simd, writer.store(first, x, y, [a])),
+            2 => vectorized!(simd, writer.store(first, x, y, [a, b])),
+            3 => vectorized!(simd, writer.store(first, x, y, [a, b, c])),
+            _ => vectorized!(simd, writer.store(first, x, y, [a, b, c, d])),
         }
     }
 }
@@ -129,4 +151,31 @@ fn pack_rgb8<S: Simd>(simd: S, [red, green, blue, packed]: &mut [[i32; RUN]; MAX
         store(pixels.to_bytes().swizzle_dyn(without_fourth), packed, 3 * at);
     }
     out.copy_from_slice(&packed[..out.len()]);
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::{Level, dispatch};
+
+    use super::*;
+
+    fn sample<S: Simd>(simd: S, depth: Depth, value: f32) -> i32 {
+        depth.sample::<S>(S::f32s::splat(simd, value).bitcast())[0]
+    }
+
+    #[test]
+    fn floats_round_to_even_and_clamp_at_every_depth() {
+        for (bits, signed) in (1..=32).flat_map(|bits| [(bits, false), (bits, true)]) {
+            let (depth, half) =
+                (Depth::new(&Component { bits, signed, step: [1, 1] }, false), 1_i64 << (bits - 1));
+            for size in [0.0, 0.5, 1.5, 2.5, 2.51, half as f32 - 1.5, half as f32 - 0.5, half as f32, 1e20] {
+                for value in [size, -size] {
+                    let want = (value.round_ties_even() as i64).clamp(-half, half - 1)
+                        + if signed { 0 } else { half };
+                    let got = dispatch!(Level::new(), simd => sample(simd, depth, value));
+                    assert_eq!(got, want as i32, "{value} in {bits} bits");
+                }
+            }
+        }
+    }
 }

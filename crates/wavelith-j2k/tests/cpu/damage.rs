@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use wavelith_core::{DecodeOptions, ErrorKind};
 
-use crate::{IMAGES, decode, image, planes};
+use crate::{IMAGES, cases, decode, image, planes};
 
 fn options(lenient: bool) -> DecodeOptions {
     DecodeOptions::new().with_lenient(lenient).with_max_bytes(1 << 18)
@@ -52,7 +52,7 @@ fn a_cut_file_never_passes_for_whole() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(4000))]
+    #![proptest_config(cases(4000))]
 
     #[test]
     fn lenient_and_strict_agree_on_a_mutated_file(

@@ -7,6 +7,7 @@ mod requests;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use proptest::prelude::ProptestConfig;
 use wavelith_core::output::Declared;
 use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, Sample, SampleType};
 use wavelith_j2k::Plan;
@@ -25,13 +26,22 @@ static IMAGES: LazyLock<Vec<(String, Vec<u8>)>> = LazyLock::new(|| {
     images
 });
 
+/// `PROPTEST_CASES` asks for more.
+fn cases(at_least: u32) -> ProptestConfig {
+    ProptestConfig::with_cases(ProptestConfig::default().cases.max(at_least))
+}
+
 fn image(name: &str) -> &'static [u8] {
     &IMAGES.iter().find(|image| image.0 == name).expect(name).1
 }
 
-/// Decodes into a dirty buffer, so that a sample left unwritten shows.
 fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<DecodedImage> {
-    let plan = Plan::new(bytes.into(), options, Declared::default())?;
+    decode_declared(bytes, options, Declared::default())
+}
+
+/// Decodes into a dirty buffer, so that a sample left unwritten shows.
+fn decode_declared(bytes: &[u8], options: &DecodeOptions, declared: Declared) -> Result<DecodedImage> {
+    let plan = Plan::new(bytes.into(), options, declared)?;
     DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| {
         out.fill(0xA5);
         plan.decode(out)

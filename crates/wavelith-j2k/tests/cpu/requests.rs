@@ -1,9 +1,10 @@
 //! Regions, layouts and threads must not change a sample.
 
 use proptest::prelude::*;
-use wavelith_core::{ChannelOrder, DecodeOptions, ErrorKind, Region};
+use wavelith_core::output::Declared;
+use wavelith_core::{ChannelOrder, DecodeOptions, ErrorKind, Region, SampleType};
 
-use crate::{IMAGES, decode, fixtures, planes};
+use crate::{IMAGES, cases, decode, decode_declared, fixtures, image, planes};
 
 /// The part of each channel's rows that starts at `start` and is as large as that channel of `like`.
 fn crop(whole: &[Vec<Vec<i64>>], start: [usize; 2], like: &[Vec<Vec<i64>>]) -> Vec<Vec<Vec<i64>>> {
@@ -20,7 +21,7 @@ fn origin(bytes: &[u8]) -> [u32; 2] {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(1500))]
+    #![proptest_config(cases(1500))]
 
     #[test]
     fn a_region_is_the_crop_of_the_whole(
@@ -61,5 +62,32 @@ fn threads_do_not_change_the_samples() {
         assert!(on(threads, DecodeOptions::new()) == whole, "{threads} threads");
         let part = on(threads, DecodeOptions::new().with_region(Region::new(77, 131, 500, 250)));
         assert!(crop(&whole, [77, 131], &part) == part, "{threads} threads");
+    }
+}
+
+#[test]
+fn scaling_applies_to_each_channel() {
+    for name in ["ht-rgb.j2c", "mq-7-components.j2k", "sycc-420.jp2", "abgr.jp2"] {
+        let plain = planes(&decode(image(name), &DecodeOptions::new()).unwrap());
+        let scale: Vec<f32> = (1..=plain.len()).map(|channel| channel as f32).collect();
+        let scaled = decode(image(name), &DecodeOptions::new().with_scale_offset(&scale, &[0.5])).unwrap();
+        for (channel, plane) in plain.iter().enumerate() {
+            let want = plane.iter().flatten().map(|&sample| sample as f32 * scale[channel] + 0.5);
+            assert!(scaled.channel::<f32>(channel).unwrap().eq(want), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_declared_sign_keeps_the_bits() {
+    for (name, declared, least) in
+        [("mq-reset.j2k", SampleType::I16, -2048), ("mq-signed-12.j2k", SampleType::U16, 0)]
+    {
+        let [plain, got] = [None, Some(declared)].map(|sample_type| {
+            let declared = Declared { sample_type, ..Declared::default() };
+            planes(&decode_declared(image(name), &DecodeOptions::new(), declared).unwrap()).concat().concat()
+        });
+        assert!(plain != got);
+        assert!(plain.iter().map(|sample| (sample - least).rem_euclid(4096) + least).eq(got), "{name}");
     }
 }

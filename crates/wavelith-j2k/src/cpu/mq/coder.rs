@@ -204,3 +204,35 @@ impl Coder for Raw {
         bit as u32
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test sequence of the JBIG2 standard, which has the same coder. Its `FF 88` carries.
+    #[test]
+    fn decodes_the_standard_sequence() {
+        let coded = [
+            0x84, 0xC7, 0x3B, 0xFC, 0xE1, 0xA1, 0x43, 0x04, 0x02, 0x20, 0x00, 0x00, 0x41, 0x0D, 0xBB, 0x86,
+            0xF4, 0x31, 0x7F, 0xFF, 0x88, 0xFF, 0x37, 0x47, 0x1A, 0xDB, 0x6A, 0xDF, 0xFF, 0xAC,
+        ];
+        let (mut stream, mut context) = (Stream::default(), Context::new(0, 0));
+        stream.read(&coded, false);
+        let mut mq = Mq::new(&mut stream);
+        let words =
+            [(); 8].map(|()| (0..32).fold(0, |word, _| word << 1 | mq.decide(&mut stream, &mut context)));
+        assert_eq!(
+            words,
+            [0x00020051, 0x000000C0, 0x0352872A, 0xAAAAAAAA, 0x82C02000, 0xFCD79EF6, 0xBF7FED90, 0x4F46A3BF]
+        );
+    }
+
+    #[test]
+    fn a_carry_crosses_words() {
+        let mut stream = Stream::default();
+        stream.read(&[0x01, 0x02, 0x03, 0x04, 0xFF, 0x82], false);
+        assert_eq!(stream.words, [0x01020305, 0x0005FFFF]);
+        stream.read(&[0x01, 0x02, 0x03, 0x04, 0xFF, 0x82], true);
+        assert_eq!(stream.words, [0x01020304, 0xFF05FFFF]);
+    }
+}
