@@ -110,11 +110,21 @@ struct Tally {
 sigjmp_buf escape;
 thread_local bool in_kernel;
 
-[[noreturn]] void fault(int status, const char* what) {
-    const File& at = *grid->file;
-    fprintf(stderr, "cuda-sim: %s in kernel %s, block (%u, %u, %u), thread (%u, %u, %u)\n", what, grid->kernel->name,
-            at.block.x, at.block.y, at.block.z, at.thread.x, at.thread.y, at.thread.z);
+const char* fault_text;
+void* fault_address;
+
+// The report is printed after the jump: a signal's stack is too small for `fprintf`.
+[[noreturn]] void fault(int status, const char* text, void* address = nullptr) {
+    fault_text = text, fault_address = address;
     siglongjmp(escape, status);
+}
+
+void report_fault() {
+    const File& at = *grid->file;
+    char address[32] = "";
+    if (fault_address) snprintf(address, sizeof address, " at %p", fault_address);
+    fprintf(stderr, "cuda-sim: %s%s in kernel %s, block (%u, %u, %u), thread (%u, %u, %u)\n", fault_text, address,
+            grid->kernel->name, at.block.x, at.block.y, at.block.z, at.thread.x, at.thread.y, at.thread.z);
 }
 
 #define EACH_LANE(lane, set) for (unsigned rest_ = set, lane; rest_ && (lane = __builtin_ctz(rest_), true); rest_ &= rest_ - 1)
@@ -267,9 +277,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
         if (signal == SIGFPE) fault(LAUNCH_FAILED, "an integer division by zero");
         // The alignment check traps with an illegal instruction.
         if (signal == SIGILL || signal == SIGTRAP) fault(MISALIGNED_ADDRESS, "a misaligned access");
-        char what[64];
-        snprintf(what, sizeof what, "an illegal access to %p", info->si_addr);
-        fault(ILLEGAL_ADDRESS, what);
+        fault(ILLEGAL_ADDRESS, "an illegal access", info->si_addr);
     }
     const struct sigaction& earlier = earlier_actions[signal];
     if (earlier.sa_flags & SA_SIGINFO) return earlier.sa_sigaction(signal, info, context);
@@ -304,6 +312,7 @@ int run_grid(const Grid& launch) {
     int status = sigsetjmp(escape, 0);
     if (!status) run_blocks();
     in_kernel = false;
+    if (status) report_fault();
     return status;
 }
 
