@@ -120,6 +120,16 @@ impl<'a> Batch<'a> {
         let mut output = decoder.decode_dense(items, options)?;
         median(|| self.check(&decoder.decode_dense_into(items, options, &layout, output.as_bytes_mut())?.1))
     }
+
+    fn time_on_gpu(&self, decoder: &Decoder) -> Result<Duration> {
+        let Self { items, options, .. } = self;
+        let Some(layout) = self.dense_layout()? else {
+            // The outputs come from the session's pool, which the warm-up fills.
+            return median(|| self.check(&decoder.submit_batch(items, options)?.wait()?));
+        };
+        let output = decoder.session()?.allocate_batch_destination(layout)?;
+        median(|| self.check(decoder.submit_dense_into(items, options, &output)?.wait()?.results()))
+    }
 }
 
 pub fn run(arguments: &Bench, report: &Report) -> Result<(), Stop> {
@@ -136,7 +146,8 @@ pub fn run(arguments: &Bench, report: &Report) -> Result<(), Stop> {
         return Ok(());
     }
     let batch = Batch::new(&files, wanted)?;
-    let milliseconds = batch.time_on_cpu(&decoder)?.as_secs_f64() * 1e3;
+    let time = if device == Device::Cpu { batch.time_on_cpu(&decoder) } else { batch.time_on_gpu(&decoder) };
+    let milliseconds = time?.as_secs_f64() * 1e3;
 
     let pixels = |layout: &SurfaceLayout| f64::from(layout.width()) * f64::from(layout.height());
     let (images, mpixels) = (batch.items.len(), batch.layouts.iter().map(pixels).sum::<f64>() / 1e6);

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use rayon::prelude::*;
 use wavelith_core::{Backend, ChannelOrder, DecodedImage, Region, Result, SurfaceLayout, ensure, memory};
 
-use crate::item::Job;
+use crate::item::{Job, check_fits};
 use crate::mosaic::{Mosaic, Tile, Window};
 
 /// Bytes of a canvas behind one lock: few enough that threads seldom meet.
@@ -47,7 +47,7 @@ impl<'o> Canvas<'o> {
         }
     }
 
-    fn paste(&self, image: &DecodedImage, (x, y): (u32, u32), to: Region) {
+    fn paste(&self, image: &DecodedImage, [x, y]: [u32; 2], to: Region) {
         for (plane, from) in image.layout().channels()[..self.planes()].iter().enumerate() {
             let start = from.offset + y as usize * from.row_stride + x as usize * from.pixel_stride;
             self.write_rows(plane, to, |row| &image.as_bytes()[start + row * from.row_stride..]);
@@ -55,7 +55,7 @@ impl<'o> Canvas<'o> {
     }
 
     fn fill(&self, window: &Window, to: Region) -> Result<()> {
-        let pixel = window.fill()?;
+        let pixel = window.blank(1, 1, Vec::new())?;
         for (plane, from) in pixel.layout().channels()[..self.planes()].iter().enumerate() {
             let value = &pixel.as_bytes()[from.offset..][..from.pixel_stride];
             let mut row = memory::zeroed(value.len() * to.width as usize)?;
@@ -68,21 +68,14 @@ impl<'o> Canvas<'o> {
 
 /// Decodes a tile and pastes it wherever it is used, so that a thread holds one tile at a time.
 fn paste_tile(tile: &Tile, canvases: &[Option<Canvas>]) -> Result<Vec<String>> {
-    let decoded = tile.plan().and_then(|plan| {
-        let decode = |plan: crate::frame::FramePlan| {
-            DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode_on_cpu(out))
-        };
-        plan.map(decode).transpose()
-    });
+    let plan = tile.plan()?;
+    let image = DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode_on_cpu(out));
+    let image = image.map_err(|error| error.context(tile.name()))?;
     for used in tile.uses {
         let canvas = canvases[used.image].as_ref().expect("each window has a canvas");
-        match &decoded {
-            Ok(Some(image)) => canvas.paste(image, tile.corner(used), used.to),
-            Err(error) if !tile.passes_over(error) => {}
-            _ => canvas.fill(used.window, used.to)?,
-        }
+        canvas.paste(&image, tile.corner(used), used.to);
     }
-    Ok(decoded?.map(|image| image.warnings().to_vec()).unwrap_or_default())
+    Ok(image.warnings().to_vec())
 }
 
 /// Decodes each job into its slot, which has `layout`. A job that fails leaves zeros.
@@ -94,15 +87,11 @@ pub(crate) fn decode_into(
     let started = jobs.par_iter().zip(&mut *slots).map(|(job, slot)| {
         let job = job.as_ref().map_err(Clone::clone)?;
         let own = job.layout();
-        ensure!(
-            own.holds_same_samples(layout),
-            InvalidArgument,
-            "the image is {own}, but the batch is {layout}"
-        );
+        check_fits(own, layout)?;
         ensure!(
             own.channels() == layout.channels(),
             InvalidArgument,
-            "host memory must have the options' channel order and no padding within an image"
+            "host memory must have the options' channel order"
         );
         match job {
             Job::Frame(plan) => Ok((plan.decode_on_cpu(slot)?, None)),
@@ -125,7 +114,15 @@ pub(crate) fn decode_into(
     }))?;
     let tiles = (0..mosaic.tile_count()).into_par_iter().with_max_len(1);
     let outcomes: Vec<_> = tiles.map(|index| paste_tile(&mosaic.tile(index), &canvases)).collect();
-    outcomes.iter().enumerate().for_each(|(index, outcome)| mosaic.tile(index).report(outcome, &mut results));
+    for (index, outcome) in outcomes.iter().enumerate() {
+        for uses in mosaic.tile(index).uses.chunk_by(|a, b| a.image == b.image) {
+            match (&mut results[uses[0].image], outcome) {
+                (Ok(warnings), Ok(new)) => warnings.extend_from_slice(new),
+                (result @ Ok(_), Err(error)) => *result = Err(error.clone()),
+                (Err(_), _) => {}
+            }
+        }
+    }
     drop(canvases);
 
     slots.iter_mut().zip(&results).filter(|(_, result)| result.is_err()).for_each(|(slot, _)| slot.fill(0));

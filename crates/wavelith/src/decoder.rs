@@ -1,15 +1,27 @@
 //! The decoder, and its calls that end in host memory.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, ensure, error,
+    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure, error,
 };
+use wavelith_gpu::CudaDecoderSession;
 
-use crate::item::Job;
+use crate::item::{Job, dense_layout, jobs};
 use crate::threads::Threads;
-use crate::{DecodedBatch, Item, cpu};
+use crate::{DecodedBatch, Item, cpu, gpu};
+
+/// Output bytes a second for one thread, between the slowest codec and the fastest.
+const USUAL_CPU_RATE: f64 = 100e6;
+/// `Auto` starts the GPU for a call that would take the CPU longer than starting does.
+const GPU_START: Duration = Duration::from_millis(700);
+/// It also does so once smaller calls have taken this long in all.
+const CPU_PATIENCE: Duration = Duration::from_secs(3);
+/// A call that would take the CPU less than this stays there even then.
+const GPU_LATENCY: Duration = Duration::from_millis(2);
 
 /// Where to decode. It parses from `auto`, `cpu`, `cuda` and `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -57,27 +69,32 @@ impl std::fmt::Display for Device {
 pub struct Decoder {
     device: Device,
     pub(crate) threads: Arc<Threads>,
+    gpu: Arc<Gpu>,
 }
 
-/// Reads and parses the items in parallel.
-pub(crate) fn jobs<'a>(items: &[Item<'a>], options: &'a DecodeOptions) -> Vec<Result<Job<'a>>> {
-    items.par_iter().map(|item| item.job(options)).collect()
+#[derive(Debug, Default)]
+struct Gpu {
+    session: OnceLock<Result<CudaDecoderSession>>,
+    /// The time that has gone into decoding without it.
+    cpu_micros: AtomicU64,
 }
 
-/// The layout of a dense batch of these jobs: that of the first one that is sound.
-pub(crate) fn dense_layout(jobs: &[Result<Job>]) -> Result<DenseCudaBatchLayout> {
-    match (jobs.iter().flatten().next(), jobs.first()) {
-        (Some(job), _) => DenseCudaBatchLayout::new(job.layout().clone(), jobs.len()),
-        (_, Some(Err(error))) => Err(error.clone().context("item 0")),
-        _ => Err(error!(InvalidArgument, "a dense batch needs at least one item")),
+impl From<CudaDecoderSession> for Decoder {
+    /// A decoder that works through this session, and so in its context.
+    fn from(session: CudaDecoderSession) -> Self {
+        let device = Device::Cuda(session.device_ordinal());
+        let gpu = Gpu { session: Ok(session).into(), ..Gpu::default() };
+        Self { device, threads: Arc::new(Threads::new(0)), gpu: Arc::new(gpu) }
     }
 }
 
 impl Decoder {
     /// A decoder for `device`. A CUDA device is started now, and it is an error if that fails.
     pub fn new(device: Device) -> Result<Self> {
-        ensure!(!matches!(device, Device::Cuda(_)), Device, "this build cannot decode on a GPU");
-        Ok(Self { device, threads: Arc::new(Threads::new(0)) })
+        match device {
+            Device::Cuda(ordinal) => CudaDecoderSession::new(ordinal).map(Self::from),
+            _ => Ok(Self { device, threads: Arc::new(Threads::new(0)), gpu: Arc::default() }),
+        }
     }
 
     /// Sets the number of host threads, which also parse for the GPU. 0, the default, is one for
@@ -97,6 +114,34 @@ impl Decoder {
         self.threads.count()
     }
 
+    /// The GPU's session. With [`Device::Auto`] this starts device 0; with [`Device::Cpu`] it fails.
+    pub fn session(&self) -> Result<&CudaDecoderSession> {
+        if self.device == Device::Cpu {
+            bail!(InvalidArgument, "the decoder is for the CPU, so it has no GPU session");
+        }
+        self.gpu.session.get_or_init(CudaDecoderSession::system_default).as_ref().map_err(Clone::clone)
+    }
+
+    /// The session that should decode these jobs, or `None` for the CPU. Call it on the pool.
+    fn session_for(&self, jobs: &[Result<Job>]) -> Option<&CudaDecoderSession> {
+        if self.device != Device::Auto {
+            return self.gpu.session.get()?.as_ref().ok();
+        }
+        let bytes: f64 = jobs.iter().flatten().map(|job| job.layout().byte_len() as f64).sum();
+        let on_cpu = Duration::from_secs_f64(bytes / USUAL_CPU_RATE / rayon::current_num_threads() as f64);
+        let spent = Duration::from_micros(self.gpu.cpu_micros.load(Ordering::Relaxed));
+        let may_start = self.gpu.session.get().is_some() || on_cpu > GPU_START || spent > CPU_PATIENCE;
+        let worth_it = may_start && on_cpu > GPU_LATENCY && !wavelith_cuda::is_forked_child();
+        worth_it.then(|| self.session().ok())?.filter(|session| session.is_usable())
+    }
+
+    fn on_cpu<T>(&self, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.gpu.cpu_micros.fetch_add(start.elapsed().as_micros() as u64, Ordering::Relaxed);
+        result
+    }
+
     /// Decodes one item into host memory.
     pub fn decode<'a>(&self, item: impl Into<Item<'a>>, options: &DecodeOptions) -> Result<DecodedImage> {
         self.decode_batch(&[item.into()], options).remove(0)
@@ -104,9 +149,13 @@ impl Decoder {
 
     /// Decodes items of any mix of sizes and formats into host memory, with a result for each.
     pub fn decode_batch(&self, items: &[Item], options: &DecodeOptions) -> Vec<Result<DecodedImage>> {
-        let images = self
-            .threads
-            .run(|| Ok(jobs(items, options).into_par_iter().with_max_len(1).map(cpu::decode).collect()));
+        let images = self.threads.run(|| {
+            let jobs = jobs(items, options);
+            match self.session_for(&jobs) {
+                Some(session) => gpu::decode_each(session, jobs),
+                None => Ok(self.on_cpu(|| jobs.into_par_iter().with_max_len(1).map(cpu::decode).collect())),
+            }
+        });
         images.unwrap_or_else(|error| vec![Err(error); items.len()])
     }
 
@@ -134,6 +183,12 @@ impl Decoder {
         let (count, len) = (layout.count(), layout.byte_len());
         ensure!(items.len() == count, InvalidArgument, "{} items for a batch of {count}", items.len());
         ensure!(out.len() >= len, InvalidArgument, "the batch takes {len} bytes, not {}", out.len());
+        let (image, sample) = (layout.image(), layout.image().sample_type());
+        let aligned = out.as_ptr().addr().is_multiple_of(sample.size());
+        ensure!(aligned, InvalidArgument, "the memory is not aligned for {sample}");
+        let sizes = image.channels().iter().map(|channel| (channel.width, channel.height));
+        let compact_len = SurfaceLayout::planar(sizes, sample)?.byte_len();
+        ensure!(image.byte_len() == compact_len, InvalidArgument, "host memory cannot have padding within an image");
         let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
         self.run_dense(jobs, layout, &mut out[..len])
     }
@@ -146,8 +201,13 @@ impl Decoder {
     ) -> Result<(Backend, Vec<Result<Vec<String>>>)> {
         let image_len = layout.image().byte_len();
         ensure!(image_len > 0, InvalidArgument, "the images of the batch have no pixels");
-        let slots = out.chunks_mut(layout.image_stride().max(image_len));
-        let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();
-        Ok((Backend::Cpu, self.threads.run(move || cpu::decode_into(&jobs, layout.image(), &mut slots))?))
+        self.threads.run(|| {
+            if let Some(session) = self.session_for(&jobs) {
+                return Ok((Backend::Cuda(session.device_ordinal()), gpu::decode_into(session, jobs, layout, out)?));
+            }
+            let slots = out.chunks_mut(layout.image_stride().max(image_len));
+            let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();
+            Ok((Backend::Cpu, self.on_cpu(|| cpu::decode_into(&jobs, layout.image(), &mut slots))?))
+        })
     }
 }

@@ -4,53 +4,27 @@ use half::f16;
 use wavelith_container::{Frame, Rect, StoredSamples};
 use wavelith_core::output::{Declared, Output};
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, Result, SampleType, SurfaceLayout, bail, ensure, memory,
+    Backend, DecodeOptions, DecodedImage, Result, SampleType, bail, ensure, memory,
 };
 use wavelith_gpu::CudaDecodePlan;
-
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant)]
-pub(crate) enum FramePlan<'a> {
-    Coded(CudaDecodePlan<'a>),
-    Pixels(DecodedImage),
-}
-
-impl FramePlan<'_> {
-    pub fn layout(&self) -> &SurfaceLayout {
-        match self {
-            Self::Coded(plan) => plan.layout(),
-            Self::Pixels(image) => image.layout(),
-        }
-    }
-
-    pub fn decode_on_cpu(&self, out: &mut [u8]) -> Result<Vec<String>> {
-        match self {
-            Self::Coded(plan) => plan.decode_on_cpu(out),
-            Self::Pixels(image) => {
-                out.copy_from_slice(image.as_bytes());
-                Ok(Vec::new())
-            }
-        }
-    }
-}
 
 pub(crate) fn plan<'a>(
     frame: Frame<'a>,
     options: &DecodeOptions,
     declared: Declared,
-) -> Result<FramePlan<'a>> {
-    let coded = |bytes| CudaDecodePlan::with_declared(bytes, options, declared).map(FramePlan::Coded);
+) -> Result<CudaDecodePlan<'a>> {
+    let coded = |bytes| CudaDecodePlan::with_declared(bytes, options, declared);
     match frame {
         Frame::Coded(bytes) => coded(bytes),
         Frame::Cut(bytes, cut) if options.lenient => coded(bytes).map_err(|_| cut),
         Frame::Cut(_, cut) => Err(cut),
-        Frame::Samples(stored) => convert(&stored, options).map(FramePlan::Pixels),
+        Frame::Samples(stored) => convert(&stored, options).map(CudaDecodePlan::from_pixels),
         Frame::Absent => bail!(Truncated, "it is absent from the file"),
     }
 }
 
 /// An image whose `row(channel, y, words)` gives each row of each channel.
-fn from_rows(output: &Output, row: impl Fn(usize, u32, &mut [i32])) -> Result<DecodedImage> {
+pub(crate) fn from_rows(output: &Output, warnings: Vec<String>, row: impl Fn(usize, u32, &mut [i32])) -> Result<DecodedImage> {
     let layout = output.layout();
     let mut words = memory::zeroed(layout.width() as usize)?;
     DecodedImage::fill(layout.clone(), Backend::Cpu, |bytes| {
@@ -61,7 +35,7 @@ fn from_rows(output: &Output, row: impl Fn(usize, u32, &mut [i32])) -> Result<De
                 writer.store(channel, 0, y, [&words]);
             }
         }
-        Ok(Vec::new())
+        Ok(warnings)
     })
 }
 
@@ -74,7 +48,7 @@ fn convert(stored: &StoredSamples, options: &DecodeOptions) -> Result<DecodedIma
     let sizes = vec![(area.width(), area.height()); stored.channels.len()];
     let size = stored.sample_type.size();
     let pixel_len = size * stored.channels.len();
-    from_rows(&Output::new(stored.sample_type, &sizes, options)?, |channel, y, words| {
+    from_rows(&Output::new(stored.sample_type, &sizes, options)?, Vec::new(), |channel, y, words| {
         let first = ((area.y0 as usize + y as usize) * stored.width as usize + area.x0 as usize) << reduce;
         let samples =
             stored.bytes[first * pixel_len + stored.channels[channel] * size..].chunks(pixel_len << reduce);
@@ -100,14 +74,4 @@ pub(crate) fn word_of(value: f64, native: SampleType) -> Result<i32> {
             Ok(value as i64 as i32)
         }
     }
-}
-
-/// One pixel with `word` in every channel, converted as the options say.
-pub(crate) fn pixel(
-    word: i32,
-    native: SampleType,
-    channels: usize,
-    options: &DecodeOptions,
-) -> Result<DecodedImage> {
-    from_rows(&Output::new(native, &vec![(1, 1); channels], options)?, |_, _, words| words.fill(word))
 }

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use wavelith_container::{Frame, Rect, Source};
-use wavelith_core::{DecodeOptions, Result, SurfaceLayout, ensure};
+use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
 use wavelith_gpu::CudaDecodePlan;
 
 use crate::ImageFile;
 use crate::file::Opened;
-use crate::frame::{self, FramePlan};
+use crate::frame;
 use crate::mosaic::Window;
 
 /// Patches may start this far from the picture, which keeps all arithmetic on them in range.
@@ -58,9 +59,10 @@ pub struct Item<'a> {
 
 /// An item, ready for a back end.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each of thousands of tiles an allocation")]
 pub(crate) enum Job<'a> {
     /// One frame, which decodes straight into the output.
-    Frame(FramePlan<'a>),
+    Frame(CudaDecodePlan<'a>),
     /// Parts of frames, to be pasted together.
     Window(Window<'a>),
 }
@@ -72,6 +74,26 @@ impl Job<'_> {
             Self::Window(window) => window.layout(),
         }
     }
+}
+
+/// Reads and parses the items in parallel.
+pub(crate) fn jobs<'a>(items: &[Item<'a>], options: &'a DecodeOptions) -> Vec<Result<Job<'a>>> {
+    items.par_iter().map(|item| item.job(options)).collect()
+}
+
+/// The layout of a dense batch of these jobs: that of the first one that is sound.
+pub(crate) fn dense_layout(jobs: &[Result<Job>]) -> Result<DenseCudaBatchLayout> {
+    match (jobs.iter().flatten().next(), jobs.first()) {
+        (Some(job), _) => DenseCudaBatchLayout::new(job.layout().clone(), jobs.len()),
+        (_, Some(Err(error))) => Err(error.clone().context("item 0")),
+        _ => Err(error!(InvalidArgument, "a dense batch needs at least one item")),
+    }
+}
+
+/// Fails unless an image can go into a slot of a dense batch.
+pub(crate) fn check_fits(image: &SurfaceLayout, slot: &SurfaceLayout) -> Result<()> {
+    ensure!(image.holds_same_samples(slot), InvalidArgument, "the image is {image}, and its destination is {slot}");
+    Ok(())
 }
 
 impl<'a> Item<'a> {
@@ -124,6 +146,21 @@ impl<'a> Item<'a> {
         self.job(options).map(|job| job.layout().clone())
     }
 
+    /// About the coded bytes of an item that is known to be one frame, given the compression ratio.
+    pub(crate) fn frame_len(&self, ratio: usize) -> Option<usize> {
+        match self.origin {
+            _ if self.choice.patch.is_some() => None,
+            Origin::Bytes(bytes) => wavelith_gpu::recognises(bytes).then_some(bytes.len()),
+            Origin::File(file) => {
+                let (level, info) = (file.level(self.choice.level).ok()?, file.info().ok()?);
+                let (width, height) = level.tile_size();
+                let len = (width as usize * height as usize).saturating_mul(info.channels * info.sample_type.size());
+                (self.choice.frame.is_some() || level.is_untiled()).then_some(len.min(u32::MAX as usize) / ratio)
+            }
+            Origin::Path(_) | Origin::Range(..) => None,
+        }
+    }
+
     pub(crate) fn job(&self, batch_options: &'a DecodeOptions) -> Result<Job<'a>> {
         let options = self.options.unwrap_or(batch_options);
         let source = match self.origin {
@@ -135,7 +172,7 @@ impl<'a> Item<'a> {
         // The commonest item is a whole codestream, whose headers need not be parsed twice.
         if self.choice == Choice::default() && wavelith_gpu::recognises(&source.read_up_to(0, 16)?) {
             let plan = CudaDecodePlan::new(source.read(0, source.byte_len())?, options)?;
-            return Ok(Job::Frame(FramePlan::Coded(plan)));
+            return Ok(Job::Frame(plan));
         }
         self.job_in(Arc::new(Opened::new(source)?), 0, options)
     }
@@ -144,7 +181,7 @@ impl<'a> Item<'a> {
         let Choice { level: level_index, plane, frame, patch } = self.choice;
         let (level, planes) = (file.level(series, level_index)?, file.container.series[series].planes);
         let window = |plane, area| {
-            Window::new(file.clone(), (series, level_index), plane, area, self.fill, options).map(Job::Window)
+            Window::new(file.clone(), (series, level_index), plane, area, self.fill, options)
         };
         let inside = |(width, height)| {
             let region = options.region_within(width, height)?;
@@ -156,7 +193,11 @@ impl<'a> Item<'a> {
                 _ => error.context(level.name_frame(index)),
             };
             match file.container.read_frame(level, index, u64::MAX).map_err(named)? {
-                Frame::Absent => window(None, inside(level.tile_size())?),
+                Frame::Absent => {
+                    let window = window(None, inside(level.tile_size())?)?;
+                    let blank = window.blank(window.layout().width(), window.layout().height(), Vec::new())?;
+                    Ok(Job::Frame(CudaDecodePlan::from_pixels(blank)))
+                }
                 stored => frame::plan(stored, options, level.declared()).map(Job::Frame).map_err(named),
             }
         };
@@ -180,7 +221,7 @@ impl<'a> Item<'a> {
                 Rect::sized(x, y, width, height)
             }
         };
-        window(Some(plane), area)
+        window(Some(plane), area).map(Job::Window)
     }
 }
 

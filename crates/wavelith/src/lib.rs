@@ -23,6 +23,7 @@ mod cpu;
 mod decoder;
 mod file;
 mod frame;
+mod gpu;
 #[cfg(feature = "image")]
 mod image_hooks;
 mod item;
@@ -43,4 +44,9 @@ pub use wavelith_core::{
     SurfaceLayout,
 };
 pub use wavelith_cuda as cuda;
-pub use wavelith_gpu::CudaDecodePlan;
+pub use wavelith_gpu::{
+    CudaBatchDestination, CudaBatchDestinationSubmission, CudaBatchSubmission, CudaDecodePlan,
+    CudaDecoderSession, CudaDestination, CudaDestinationSubmission, CudaResidentBatch,
+    CudaResidentBatchSubmission, CudaSubmission, CudaUploadCacheDiagnostics, DestinationError,
+    ResidentCudaImage, SubmissionFuture,
+};

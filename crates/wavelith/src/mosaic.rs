@@ -10,9 +10,10 @@ use wavelith_core::{
     DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Region, Result, SampleType, SurfaceLayout,
     ensure, error, memory,
 };
+use wavelith_gpu::CudaDecodePlan;
 
 use crate::file::Opened;
-use crate::frame::{self, FramePlan};
+use crate::frame;
 
 /// A rectangle of one plane of one level, cut into parts of frames and gaps.
 #[derive(Debug)]
@@ -84,15 +85,17 @@ impl<'a> Window<'a> {
         self.pieces.iter().filter(|piece| piece.frame.is_none()).map(|piece| region(piece.area))
     }
 
-    /// The pixel to repeat over gaps.
-    pub fn fill(&self) -> Result<DecodedImage> {
-        frame::pixel(self.fill_word, self.output.native(), self.layout().channels().len(), self.options)
+    /// An image with the fill value in every sample, converted as the options say.
+    pub fn blank(&self, width: u32, height: u32, warnings: Vec<String>) -> Result<DecodedImage> {
+        let sizes = vec![(width, height); self.layout().channels().len()];
+        let output = Output::new(self.output.native(), &sizes, self.options)?;
+        frame::from_rows(&output, warnings, |_, _, words| words.fill(self.fill_word))
     }
 
     /// Whether a frame that is decoded for one serves the other too.
     fn decodes_like(&self, other: &Self) -> bool {
         let but_region = |options: &DecodeOptions| options.clone().with_region(Region::new(0, 0, 0, 0));
-        std::ptr::eq(self.options, other.options) || but_region(self.options) == but_region(other.options)
+        self.fill_word == other.fill_word && (std::ptr::eq(self.options, other.options) || but_region(self.options) == but_region(other.options))
     }
 }
 
@@ -120,13 +123,40 @@ pub(crate) struct Tile<'m, 'w, 'a> {
 
 impl<'a> Tile<'_, '_, 'a> {
     /// Where the part for a use starts in the output of [`Self::plan`].
-    pub fn corner(&self, used: &Use) -> (u32, u32) {
+    pub fn corner(&self, used: &Use) -> [u32; 2] {
         let from = region(used.from.relative_to(self.needed));
-        (from.x, from.y)
+        [from.x, from.y]
     }
 
-    /// Reads and plans the needed part of the frame. `None` if the file has a gap in its place.
-    pub fn plan(&self) -> Result<Option<FramePlan<'a>>> {
+    /// The number of pixels that are needed.
+    pub fn pixels(&self) -> usize {
+        self.needed.width() as usize * self.needed.height() as usize
+    }
+
+    /// The frame's name for messages.
+    pub fn name(&self) -> String {
+        self.uses[0].window.level().name_frame(self.uses[0].frame)
+    }
+
+    /// Reads and plans the needed part of the frame. It is blank if the frame is absent, or is
+    /// beyond repair and the options are lenient.
+    pub fn plan(&self) -> Result<CudaDecodePlan<'a>> {
+        use ErrorKind::{Corrupt, LimitExceeded, Truncated, UnknownFormat, Unsupported};
+        let window = self.uses[0].window;
+        let is_damage =
+            |error: &Error| matches!(error.kind(), Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded);
+        let warnings = match self.plan_stored() {
+            Ok(Some(plan)) => return Ok(plan),
+            Ok(None) => Vec::new(),
+            Err(error) if window.options.lenient && is_damage(&error) => {
+                vec![format!("{} is left blank: {error}", self.name())]
+            }
+            Err(error) => return Err(error.context(self.name())),
+        };
+        window.blank(self.needed.width(), self.needed.height(), warnings).map(CudaDecodePlan::from_pixels)
+    }
+
+    fn plan_stored(&self) -> Result<Option<CudaDecodePlan<'a>>> {
         let Use { window, frame, .. } = self.uses[0];
         let (level, needed, reduce) = (window.level(), region(self.needed), window.options.reduce);
         let stored = match window.file.container.read_frame(level, frame, u64::MAX)? {
@@ -151,32 +181,6 @@ impl<'a> Tile<'_, '_, 'a> {
             SurfaceLayout::new(needed.width, needed.height, channels, wanted.sample_type(), wanted.order())?;
         ensure!(got.holds_same_samples(&wanted), Corrupt, "it gives {got} where {wanted} is needed");
         Ok(Some(plan))
-    }
-
-    /// Whether this failure leaves a gap and a warning, and does not fail the images.
-    pub fn passes_over(&self, error: &Error) -> bool {
-        use ErrorKind::{Corrupt, LimitExceeded, Truncated, UnknownFormat, Unsupported};
-        self.uses[0].window.options.lenient
-            && matches!(error.kind(), Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded)
-    }
-
-    /// Adds what came of this tile to the results of the images that use it.
-    pub fn report(&self, outcome: &Result<Vec<String>>, results: &mut [Result<Vec<String>>]) {
-        if outcome.as_ref().is_ok_and(Vec::is_empty) {
-            return;
-        }
-        let name = self.uses[0].window.level().name_frame(self.uses[0].frame);
-        for uses in self.uses.chunk_by(|a, b| a.image == b.image) {
-            let result = &mut results[uses[0].image];
-            match (outcome, result.as_mut()) {
-                (_, Err(_)) => {}
-                (Ok(new), Ok(warnings)) => warnings.extend(new.iter().map(|new| format!("{name}: {new}"))),
-                (Err(error), Ok(warnings)) if self.passes_over(error) => {
-                    warnings.push(format!("{name} is left blank: {error}"));
-                }
-                (Err(error), Ok(_)) => *result = Err(error.clone().context(&name)),
-            }
-        }
     }
 }
 
