@@ -67,8 +67,8 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn decoder(&self, device: Device) -> wavelith::Result<Decoder> {
-        Ok(Decoder::new(device)?.with_threads(self.threads.unwrap_or(0).into()))
+    pub fn with_threads(&self, decoder: Decoder) -> Decoder {
+        decoder.with_threads(self.threads.unwrap_or(0).into())
     }
 }
 
@@ -158,6 +158,15 @@ pub struct Bench {
     /// Take only the first N images, by file name [default: all]
     #[arg(long, value_name = "N")]
     pub batch: Option<NonZeroUsize>,
+    /// Also time copying the pixels from the GPU to host memory
+    #[arg(long)]
+    pub to_host: bool,
+    /// Also run one round with the GPU's stages one after another, and show the time of each
+    #[arg(long)]
+    pub stages: bool,
+    /// Cap the GPU's scratch memory
+    #[arg(long, value_name = "BYTES")]
+    pub scratch_budget: Option<usize>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,

@@ -219,7 +219,7 @@ impl<'a> Run<'a> {
 
 pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
     let mut names = Names::new(arguments)?;
-    let decoder = arguments.machine.decoder(arguments.machine.device)?;
+    let decoder = arguments.machine.with_threads(Decoder::new(arguments.machine.device)?);
     let inputs = inputs::list(&arguments.files, report);
     if names.into_folder {
         let made = std::fs::create_dir_all(&arguments.output);

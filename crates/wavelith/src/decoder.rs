@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure, error,
+    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure,
+    error,
 };
 use wavelith_gpu::CudaDecoderSession;
 
@@ -188,7 +189,11 @@ impl Decoder {
         ensure!(aligned, InvalidArgument, "the memory is not aligned for {sample}");
         let sizes = image.channels().iter().map(|channel| (channel.width, channel.height));
         let compact_len = SurfaceLayout::planar(sizes, sample)?.byte_len();
-        ensure!(image.byte_len() == compact_len, InvalidArgument, "host memory cannot have padding within an image");
+        ensure!(
+            image.byte_len() == compact_len,
+            InvalidArgument,
+            "host memory cannot have padding within an image"
+        );
         let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
         self.run_dense(jobs, layout, &mut out[..len])
     }
@@ -203,7 +208,10 @@ impl Decoder {
         ensure!(image_len > 0, InvalidArgument, "the images of the batch have no pixels");
         self.threads.run(|| {
             if let Some(session) = self.session_for(&jobs) {
-                return Ok((Backend::Cuda(session.device_ordinal()), gpu::decode_into(session, jobs, layout, out)?));
+                return Ok((
+                    Backend::Cuda(session.device_ordinal()),
+                    gpu::decode_into(session, jobs, layout, out)?,
+                ));
             }
             let slots = out.chunks_mut(layout.image_stride().max(image_len));
             let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();

@@ -3,9 +3,7 @@
 use half::f16;
 use wavelith_container::{Frame, Rect, StoredSamples};
 use wavelith_core::output::{Declared, Output};
-use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, Result, SampleType, bail, ensure, memory,
-};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, SampleType, bail, ensure, memory};
 use wavelith_gpu::CudaDecodePlan;
 
 pub(crate) fn plan<'a>(
@@ -24,7 +22,11 @@ pub(crate) fn plan<'a>(
 }
 
 /// An image whose `row(channel, y, words)` gives each row of each channel.
-pub(crate) fn from_rows(output: &Output, warnings: Vec<String>, row: impl Fn(usize, u32, &mut [i32])) -> Result<DecodedImage> {
+pub(crate) fn from_rows(
+    output: &Output,
+    warnings: Vec<String>,
+    row: impl Fn(usize, u32, &mut [i32]),
+) -> Result<DecodedImage> {
     let layout = output.layout();
     let mut words = memory::zeroed(layout.width() as usize)?;
     DecodedImage::fill(layout.clone(), Backend::Cpu, |bytes| {

@@ -91,7 +91,11 @@ fn submit_mosaic<'a>(
     let pixel_len = slot.channels().len() * slot.sample_type().size();
     for tile in (0..mosaic.tile_count()).map(|index| mosaic.tile(index)) {
         let plan = sizes.len();
-        pastes.extend(tile.uses.iter().map(|used| Paste { from: tile.corner(used), ..paste(plan, used.image, used.to) }));
+        pastes.extend(
+            tile.uses
+                .iter()
+                .map(|used| Paste { from: tile.corner(used), ..paste(plan, used.image, used.to) }),
+        );
         sizes.push(tile.pixels().saturating_mul(pixel_len) / USUAL_RATIO);
     }
     let plan = |index: usize| match index.checked_sub(first_tile) {
@@ -114,20 +118,26 @@ fn submit_jobs(
 }
 
 fn decode_window(session: &CudaDecoderSession, window: Job) -> Result<DecodedImage> {
-    let destination = session.allocate_batch_destination(DenseCudaBatchLayout::new(window.layout().clone(), 1)?)?;
+    let destination =
+        session.allocate_batch_destination(DenseCudaBatchLayout::new(window.layout().clone(), 1)?)?;
     session.readback_batch_image(&submit_mosaic(session, vec![Ok(window)], destination)?.wait()?, 0)
 }
 
 /// Decodes each job into host memory of its own.
-pub(crate) fn decode_each(session: &CudaDecoderSession, jobs: Vec<Result<Job>>) -> Result<Vec<Result<DecodedImage>>> {
+pub(crate) fn decode_each(
+    session: &CudaDecoderSession,
+    jobs: Vec<Result<Job>>,
+) -> Result<Vec<Result<DecodedImage>>> {
     let split = |job| match job {
         Ok(window @ Job::Window(_)) => (Err(error!(InvalidArgument, "it is decoded apart")), Some(window)),
         job => (plan_of(job), None),
     };
     let (plans, windows): (Vec<_>, Vec<_>) = jobs.into_iter().map(split).unzip();
     let ready = Handover::new(plans);
-    let frames = session.readback_all(session.submit_planning(&ready.sizes, |index| ready.take(index))?.wait()?);
-    let either = |(frame, window): (_, Option<Job>)| window.map_or(frame, |window| decode_window(session, window));
+    let frames =
+        session.readback_all(session.submit_planning(&ready.sizes, |index| ready.take(index))?.wait()?);
+    let either =
+        |(frame, window): (_, Option<Job>)| window.map_or(frame, |window| decode_window(session, window));
     Ok(frames.into_par_iter().zip(windows).map(either).collect())
 }
 
@@ -164,7 +174,9 @@ impl Decoder {
                 return session.submit_planning(&sizes, |index| plan_of(items[index].job(options)));
             }
             let ready = Handover::new(jobs(items, options).into_iter().map(|job| match job {
-                Ok(window @ Job::Window(_)) => decode_window(session, window).map(CudaDecodePlan::from_pixels),
+                Ok(window @ Job::Window(_)) => {
+                    decode_window(session, window).map(CudaDecodePlan::from_pixels)
+                }
                 job => plan_of(job),
             }));
             session.submit_planning(&ready.sizes, |index| ready.take(index))
@@ -175,7 +187,11 @@ impl Decoder {
     ///
     /// The first sound item sets the layout, and it is an error if there is none. Any other item that
     /// fails or differs leaves zeros in its slot, and an error among the batch's results.
-    pub fn submit_dense(&self, items: &[Item], options: &DecodeOptions) -> Result<CudaBatchDestinationSubmission> {
+    pub fn submit_dense(
+        &self,
+        items: &[Item],
+        options: &DecodeOptions,
+    ) -> Result<CudaBatchDestinationSubmission> {
         let session = self.session()?;
         self.threads.run(|| {
             // Learning the layout parses one item twice, which only a long batch repays.
@@ -199,9 +215,11 @@ impl Decoder {
     ) -> Result<CudaBatchDestinationSubmission> {
         let (session, destination) = (self.session()?, destination.clone());
         self.threads.run(|| match sizes_if_frames(items) {
-            Some(sizes) => {
-                Ok(session.submit_planning_into(&sizes, |index| plan_of(items[index].job(options)), destination)?)
-            }
+            Some(sizes) => Ok(session.submit_planning_into(
+                &sizes,
+                |index| plan_of(items[index].job(options)),
+                destination,
+            )?),
             None => submit_jobs(session, jobs(items, options), destination),
         })
     }

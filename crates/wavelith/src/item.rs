@@ -92,7 +92,11 @@ pub(crate) fn dense_layout(jobs: &[Result<Job>]) -> Result<DenseCudaBatchLayout>
 
 /// Fails unless an image can go into a slot of a dense batch.
 pub(crate) fn check_fits(image: &SurfaceLayout, slot: &SurfaceLayout) -> Result<()> {
-    ensure!(image.holds_same_samples(slot), InvalidArgument, "the image is {image}, and its destination is {slot}");
+    ensure!(
+        image.holds_same_samples(slot),
+        InvalidArgument,
+        "the image is {image}, and its destination is {slot}"
+    );
     Ok(())
 }
 
@@ -154,8 +158,10 @@ impl<'a> Item<'a> {
             Origin::File(file) => {
                 let (level, info) = (file.level(self.choice.level).ok()?, file.info().ok()?);
                 let (width, height) = level.tile_size();
-                let len = (width as usize * height as usize).saturating_mul(info.channels * info.sample_type.size());
-                (self.choice.frame.is_some() || level.is_untiled()).then_some(len.min(u32::MAX as usize) / ratio)
+                let len = (width as usize * height as usize)
+                    .saturating_mul(info.channels * info.sample_type.size());
+                (self.choice.frame.is_some() || level.is_untiled())
+                    .then_some(len.min(u32::MAX as usize) / ratio)
             }
             Origin::Path(_) | Origin::Range(..) => None,
         }
@@ -180,9 +186,8 @@ impl<'a> Item<'a> {
     fn job_in(&self, file: Arc<Opened<'a>>, series: usize, options: &'a DecodeOptions) -> Result<Job<'a>> {
         let Choice { level: level_index, plane, frame, patch } = self.choice;
         let (level, planes) = (file.level(series, level_index)?, file.container.series[series].planes);
-        let window = |plane, area| {
-            Window::new(file.clone(), (series, level_index), plane, area, self.fill, options)
-        };
+        let window =
+            |plane, area| Window::new(file.clone(), (series, level_index), plane, area, self.fill, options);
         let inside = |(width, height)| {
             let region = options.region_within(width, height)?;
             Result::<_>::Ok(Rect::sized(region.x.into(), region.y.into(), region.width, region.height))
@@ -195,7 +200,8 @@ impl<'a> Item<'a> {
             match file.container.read_frame(level, index, u64::MAX).map_err(named)? {
                 Frame::Absent => {
                     let window = window(None, inside(level.tile_size())?)?;
-                    let blank = window.blank(window.layout().width(), window.layout().height(), Vec::new())?;
+                    let blank =
+                        window.blank(window.layout().width(), window.layout().height(), Vec::new())?;
                     Ok(Job::Frame(CudaDecodePlan::from_pixels(blank)))
                 }
                 stored => frame::plan(stored, options, level.declared()).map(Job::Frame).map_err(named),

@@ -95,7 +95,9 @@ impl<'a> Window<'a> {
     /// Whether a frame that is decoded for one serves the other too.
     fn decodes_like(&self, other: &Self) -> bool {
         let but_region = |options: &DecodeOptions| options.clone().with_region(Region::new(0, 0, 0, 0));
-        self.fill_word == other.fill_word && (std::ptr::eq(self.options, other.options) || but_region(self.options) == but_region(other.options))
+        self.fill_word == other.fill_word
+            && (std::ptr::eq(self.options, other.options)
+                || but_region(self.options) == but_region(other.options))
     }
 }
 
@@ -143,8 +145,9 @@ impl<'a> Tile<'_, '_, 'a> {
     pub fn plan(&self) -> Result<CudaDecodePlan<'a>> {
         use ErrorKind::{Corrupt, LimitExceeded, Truncated, UnknownFormat, Unsupported};
         let window = self.uses[0].window;
-        let is_damage =
-            |error: &Error| matches!(error.kind(), Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded);
+        let is_damage = |error: &Error| {
+            matches!(error.kind(), Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded)
+        };
         let warnings = match self.plan_stored() {
             Ok(Some(plan)) => return Ok(plan),
             Ok(None) => Vec::new(),
