@@ -26,7 +26,7 @@ pub(super) struct Scratch {
 
 /// Decodes a block. Any bytes are valid unless a segmentation symbol is wrong.
 ///
-/// If a block stops before its last plane's cleanup, a symbol in its last pass is not checked:
+/// If a block stops short of its lowest plane's cleanup, the last symbol that it has is not checked:
 /// OpenJPEG's rate control can cut off bits that the symbol needs.
 pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memory: &mut Vec<Cell>) {
     let Coded { band, block, segments, words, fault } = coded;
@@ -47,7 +47,7 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memo
     let (mut mq, mut raw) = (Mq::new(&mut passes.stream), Raw::EMPTY);
     let (mut segment, mut was_raw) = (0, false);
     let is_whole = u32::from(block.passes) > PASSES_PER_PLANE * (u32::from(block.planes) - 1);
-    let checked = u32::from(block.passes) - u32::from(!is_whole);
+    let checked = u32::from(block.passes).saturating_sub(if is_whole { 0 } else { PASSES_PER_PLANE });
     for index in 0..u32::from(block.passes) {
         let kind = index % PASSES_PER_PLANE;
         let is_raw = style.has(BlockStyle::BYPASS) && index >= PASSES_BEFORE_RAW && kind != CLEANUP;
