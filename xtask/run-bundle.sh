@@ -11,21 +11,28 @@
 # /tmp if you are not root on the GPU host.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-files=$(mktemp -d)
-links=()
-trap 'rm -rf "$files"; rm -f "${links[@]}"' EXIT
-tar -xzf "$here/files.tar.gz" -C "$files"
+files=${TMPDIR:-/tmp}/wavelith-bundle-$UID-$(cksum <"$here/files.tar.gz" | cut -d ' ' -f 1)
 
-# The binaries hold absolute paths. What is missing at them is linked in; nothing is overwritten.
-while IFS= read -r -d '' path; do
-  path=${path#"$files"}
-  if [ -d "$files$path" ]; then
-    mkdir -p "$path"
-  elif [ ! -e "$path" ]; then
-    ln -sfn "$files$path" "$path"
-    links+=("$path")
-  fi
-done < <(find "$files" -mindepth 1 -print0)
+# The binaries hold absolute paths. What is missing at them is linked in, and only the links of an
+# earlier bundle are replaced. The links stay, since several of these scripts may be running.
+unpack() {
+  tar -xzf "$here/files.tar.gz" -C "$files"
+  while IFS= read -r -d '' path; do
+    path=${path#"$files"}
+    if [ -d "$files$path" ]; then
+      mkdir -p "$path"
+    elif [ ! -e "$path" ] || [[ -L $path && $(readlink "$path") == */wavelith-bundle-* ]]; then
+      ln -sfn "$files$path" "$path"
+    fi
+  done < <(find "$files" -mindepth 1 -print0)
+  touch "$files/.done"
+}
+mkdir -p -m 700 "$files"
+[ -O "$files" ] || { echo "$files belongs to another user" >&2; exit 1; }
+(
+  flock 9
+  [ -e "$files/.done" ] || unpack
+) 9<"$here/contents.tsv"
 
 if [ -n "${SIMULATE:-}" ]; then
   simulator=$(awk -F '\t' '$1 == "simulator" { print $4; exit }' "$here/contents.tsv")

@@ -1,7 +1,7 @@
 //! Packs the tests, examples, programs and fixtures for a GPU host that has no Rust.
 //!
 //! Tests find fixtures and programs by paths that were compiled into them. The bundle therefore keeps
-//! every file under its absolute path, and its script links the files to those paths while it runs.
+//! every file under its absolute path, and its script links the files to those paths.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};

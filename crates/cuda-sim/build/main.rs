@@ -26,6 +26,9 @@ const KERNEL: &[&str] = &[
     "-fsanitize-undefined-trap-on-error",
 ];
 
+/// Once it is loaded, a library that asks for the driver by this name, as cudarc does, gets the simulator.
+const SONAME: Option<&str> = if cfg!(target_os = "linux") { Some("-Wl,-soname,libcuda.so") } else { None };
+
 fn main() {
     let here = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
@@ -100,7 +103,12 @@ fn build_driver(native: &Path, out: &Path) {
     });
     let library = out.join("sim/libcuda_sim.so");
     if changed || !library.exists() {
-        run(compiler().arg("-shared").args(objects).args(["-ldl", "-pthread", "-o"]).arg(library));
+        run(compiler()
+            .arg("-shared")
+            .args(objects)
+            .args(SONAME)
+            .args(["-ldl", "-pthread", "-o"])
+            .arg(library));
     }
 }
 

@@ -100,9 +100,14 @@ static void queue(Handle stream, const Ref<Allocation>& to, const Ref<Allocation
     });
 }
 
-// Host memory must be pinned: the runtime never passes any other.
-static void copy(Address to, bool to_host, Address from, bool from_host, size_t size, Handle stream) {
-    queue(stream, holder(to, size, to_host), holder(from, size, from_host), [=] { memcpy(pointer(to), pointer(from), size); });
+static void copy(Address to, bool to_host, Address from, bool from_host, size_t size, Handle handle) {
+    auto target = holder(to, size, to_host), source = holder(from, size, from_host);
+    if (target && source) return queue(handle, target, source, [=] { memcpy(pointer(to), pointer(from), size); });
+    // A copy with pageable memory is done before the call returns.
+    require(target ? from_host : source && to_host);
+    auto stream = stream_of(handle);
+    stream->run_to(stream->queued);
+    memcpy(pointer(to), pointer(from), size);
 }
 
 }  // namespace sim

@@ -4,13 +4,14 @@ use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
-use std::sync::Weak;
 
 use bytemuck::Pod;
 
 use crate::context::CudaContext;
 use crate::error::{Result, invalid};
-use crate::memory::{Access, Block, Span, bytes_of_count};
+use crate::lock;
+use crate::memory::{Access, Block, Home, Span, bytes_of_count};
+use crate::queue::Queue;
 use crate::stream::Stream;
 
 /// Device memory as bytes.
@@ -22,8 +23,8 @@ pub type CudaDeviceBuffer = CudaBuffer<u8>;
 /// streams and threads, and dropped at any time: the runtime orders work that overlaps, and keeps the
 /// memory until that work has finished.
 ///
-/// Dropping the last handle of a pooled buffer never waits. For any other buffer it waits for the
-/// work that uses it, as the driver's own `cuMemFree` does.
+/// Dropping the last handle of a pooled buffer does not wait, unless its pool is over its cap. For any
+/// other buffer it waits for the work that uses it, as the driver's own `cuMemFree` does.
 #[derive(Clone)]
 #[repr(transparent)]
 pub struct CudaBuffer<T: Pod> {
@@ -57,7 +58,7 @@ impl<T: Pod> CudaBuffer<T> {
         }
         let block = Block::foreign(context.native(), address, bytes, Box::new(owner));
         let buffer =
-            CudaDeviceBuffer::from_span(Span::new(block, bytes, Weak::new(), Some(context.default_stream())));
+            CudaDeviceBuffer::from_span(Span::new(block, bytes, Home::Stream(context.default_stream())));
         stream.order(&[buffer.write_access()])?;
         buffer.cast()
     }
@@ -88,8 +89,12 @@ impl<T: Pod> CudaBuffer<T> {
         self.stream().context()
     }
 
+    /// Where the buffer's own copies run.
     pub(crate) fn stream(&self) -> &Stream {
-        self.span.lease.stream.as_ref().expect("device memory is always leased with a stream")
+        match &self.span.lease.home {
+            Home::Stream(stream) => stream,
+            Home::Pool(pool) => pool.stream(),
+        }
     }
 
     /// A handle to some of the elements. Work on slices that do not overlap runs concurrently.
@@ -130,6 +135,21 @@ impl<T: Pod> CudaBuffer<T> {
     /// Declares that some work writes the buffer, and perhaps reads it.
     pub fn write_access(&self) -> Access {
         Access::new(&self.span, true)
+    }
+
+    /// Drops a handle that another library has used, on streams that are not known.
+    pub(crate) fn release_after_all_work(self) {
+        let (native, span) = (self.context().native().clone(), self.span);
+        native.clone().outside_capture(move |_| {
+            match Queue::of_all_work(&native, false) {
+                Ok((queue, mark)) => {
+                    lock(&span.block().history).add_write(queue, mark.tick, span.bytes.clone())
+                }
+                Err(_) if native.settle() => {}
+                Err(_) => std::mem::forget(span.clone()),
+            }
+            (span, native)
+        });
     }
 
     /// Replaces the contents with `data`, which has the same length, as [`Stream::upload`] does.

@@ -15,13 +15,21 @@ use crate::program::CudaProgram;
 use crate::stream::Stream;
 
 /// A number that a buffer can hold.
-pub trait Num: Pod + Debug + Default + PartialOrd + Send + Sync {}
-
-macro_rules! numbers {
-    ($($type:ty)*) => { $(impl Num for $type {})* };
+pub trait Num: Pod + Debug + Default + PartialOrd + Send + Sync {
+    /// Its [`DataType::code`](crate::dlpack::DataType::code).
+    const DLPACK_CODE: u8;
 }
 
-numbers!(u8 i8 u16 i16 u32 i32 u64 i64 f32 f64 half::f16 half::bf16);
+macro_rules! numbers {
+    ($($code:literal: $($type:ty)*;)*) => { $($(impl Num for $type { const DLPACK_CODE: u8 = $code; })*)* };
+}
+
+numbers! {
+    0: i8 i16 i32 i64;
+    1: u8 u16 u32 u64;
+    2: half::f16 f32 f64;
+    4: half::bf16;
+}
 
 /// Something that holds buffers and runs kernels.
 pub trait Device {

@@ -19,7 +19,7 @@ use crate::module::Modules;
 use crate::native::{Entered, Native, Origin};
 use crate::pinned::{PinnedBuffer, Staging};
 use crate::pool::{CudaBufferPool, Fit, Pool};
-use crate::queue::{Mark, Queue, RawEvent};
+use crate::queue::Queue;
 use crate::settings::{CacheConfig, ContextFlags, Limit};
 use crate::stream::Stream;
 use crate::sys::{self, Failure, Handle, out};
@@ -279,14 +279,9 @@ impl CudaContext {
     /// driver for CUDA 12.5.
     pub fn record_event(&self, event: &Event) -> Result<()> {
         let native = self.native();
-        event.set(self, |timed| {
-            let event = RawEvent::new(native, timed)?;
-            // SAFETY: both are alive.
-            native.run_context_wide("record the whole context", |api| unsafe {
-                api.cuCtxRecordEvent(native.raw, event.raw)
-            })?;
-            Ok(Mark::context_wide(event))
-        })
+        let record =
+            |timed| native.context_wide("record the whole context", || Queue::of_all_work(native, timed));
+        event.set(self, |timed| Ok(record(timed)?.1))
     }
 
     /// Makes all later work in the context wait for `event`. This needs a driver for CUDA 12.5.
@@ -350,13 +345,13 @@ impl CudaContext {
     }
 
     fn pool(&self, fit: Fit) -> CudaBufferPool {
-        let pool = Pool::new(Place::Device, self.0.total_memory / RETAINED_SHARE);
+        let pool = Pool::new(Some(self.default_stream()), self.0.total_memory / RETAINED_SHARE);
         if !self.is_lost() {
             let mut pools = lock(&self.0.pools);
             pools.retain(|pool| pool.strong_count() > 0);
             pools.push(Arc::downgrade(&pool));
         }
-        CudaBufferPool { pool, fit, context: self.clone() }
+        CudaBufferPool::new(pool, fit)
     }
 
     /// Allocates from the driver. If memory is short, empties the pools and tries again.

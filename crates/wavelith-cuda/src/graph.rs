@@ -1,7 +1,7 @@
 //! Records work once and replays it with one call.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
@@ -23,6 +23,8 @@ pub struct Graph(Arc<Executable>);
 
 struct Executable {
     raw: Handle,
+    /// The driver does not lock a graph against other threads.
+    launching: Mutex<()>,
     captured: Captured,
     context: CudaContext,
 }
@@ -59,15 +61,21 @@ impl Recording {
         // SAFETY: the stream is alive, and `out` gives a valid place for the answer.
         let graph =
             queue.native.run(|api| out(|graph| unsafe { api.cuStreamEndCapture(queue.raw, graph) }))?;
-        let captured = state.capture.take().unwrap_or_default();
+        let mut captured = state.capture.take().unwrap_or_default();
         drop(state);
+        Access::drop_repeats(&mut captured.accesses);
         // SAFETY: the graph is ours, and the executable made from it does not need it.
         let raw = unsafe {
             let raw = queue.native.run(|api| out(|raw| api.cuGraphInstantiateWithFlags(raw, graph, 0)));
             queue.native.release(|api| api.cuGraphDestroy(graph));
             raw?
         };
-        Ok(Graph(Arc::new(Executable { raw, captured, context: context.clone() })))
+        Ok(Graph(Arc::new(Executable {
+            raw,
+            launching: Mutex::default(),
+            captured,
+            context: context.clone(),
+        })))
     }
 }
 
@@ -116,6 +124,7 @@ impl Stream {
         let mut touches: Vec<_> = executable.captured.accesses.iter().map(Access::touch).collect();
         touches.iter().try_for_each(|touch| touch.span.block().native.usable())?;
         count(&queue.native.counters.launches);
+        let _launching = lock(&executable.launching);
         // SAFETY: the graph keeps its buffers and modules alive, and `submit` orders its accesses.
         submit(
             queue,

@@ -1,5 +1,12 @@
 //! A safe CUDA runtime. It needs only NVIDIA's driver, which it finds at run time.
 //!
+//! ```no_run
+#![doc = include_str!("../examples/vector_add.rs")]
+//! ```
+//!
+//! Start from [`CudaDevice`] for one device and one stream, as above, or from [`CudaContext`] and
+//! [`Stream`] for more. `WAVELITH_CUDA_DRIVER=path` names another driver library than the system's.
+//!
 //! # Design
 //!
 //! - **Streams order themselves.** Every operation names the bytes that it reads and writes. Each
@@ -20,6 +27,7 @@ pub mod compute;
 mod context;
 mod device;
 mod device_ctx;
+pub mod dlpack;
 mod driver;
 mod error;
 mod event;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use crate::driver::is_forked_child;
 use crate::error::{Result, invalid};
@@ -100,16 +100,20 @@ pub(crate) fn host_handle(address: u64) -> Handle {
 /// A block in use. When its last span goes, it returns to its pool or is freed.
 pub(crate) struct Lease {
     block: ManuallyDrop<Box<Block>>,
-    pool: Weak<Pool>,
-    /// Where a device buffer's own copies run. Pinned memory has none, since the context holds some.
-    pub stream: Option<Stream>,
+    pub home: Home,
+}
+
+/// Where a block came from. It is one reference, since counting references is most of what a pool costs.
+pub(crate) enum Home {
+    Pool(Arc<Pool>),
+    Stream(Stream),
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        if let Some(pool) = self.pool.upgrade() {
+        if let Home::Pool(pool) = &self.home {
             pool.give_back(block);
         }
     }
@@ -123,8 +127,8 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    pub fn new(block: Box<Block>, len: usize, pool: Weak<Pool>, stream: Option<Stream>) -> Self {
-        Self { lease: Arc::new(Lease { block: ManuallyDrop::new(block), pool, stream }), bytes: 0..len }
+    pub fn new(block: Box<Block>, len: usize, home: Home) -> Self {
+        Self { lease: Arc::new(Lease { block: ManuallyDrop::new(block), home }), bytes: 0..len }
     }
 
     #[inline]
@@ -177,6 +181,14 @@ pub struct Access {
 impl Access {
     pub(crate) fn new(span: &Span, writes: bool) -> Self {
         Self { span: span.clone(), writes }
+    }
+
+    /// Keeps one access to each span: a write if there is one.
+    pub(crate) fn drop_repeats(accesses: &mut Vec<Self>) {
+        let place =
+            |access: &Self| (Arc::as_ptr(&access.span.lease), access.span.bytes.start, access.span.bytes.end);
+        accesses.sort_unstable_by_key(|access| (place(access), !access.writes));
+        accesses.dedup_by_key(|access| place(access));
     }
 
     pub(crate) fn touch(&self) -> Touch<'_> {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::driver::text_in;
 use crate::error::{CudaError, Result, invalid};
 use crate::lock;
-use crate::native::{Native, settled};
+use crate::native::Native;
 use crate::sys::{self, Handle, out};
 
 const LOG_BYTES: usize = 16 << 10;
@@ -113,7 +113,7 @@ impl Drop for Module {
         // Launches do not track their module, so the whole context has to finish first.
         // SAFETY: no program or graph holds the module, and its launches are over when it is unloaded.
         self.native.outside_capture(move |native| unsafe {
-            if settled(|| native.run(|api| api.cuCtxSynchronize())) {
+            if native.settle() {
                 native.release(|api| api.cuModuleUnload(raw));
             }
         });

@@ -13,7 +13,7 @@ use crate::error::{CudaError, Result};
 use crate::lock;
 use crate::reactor::Reactor;
 use crate::settings::ContextFlags;
-use crate::sys::{Api, Call, Failure, Handle, out};
+use crate::sys::{self, Api, Call, Failure, Handle, out};
 
 /// Whatever keeps a borrowed context, stream or allocation valid.
 pub(crate) type Owner = Box<dyn Any + Send + Sync>;
@@ -50,6 +50,7 @@ pub(crate) struct Native {
     pub peers: Mutex<Vec<u64>>,
     /// Events to record again: those without timing, then those with.
     pub spare_events: [Mutex<Vec<Handle>>; 2],
+    launches_anywhere: bool,
     origin: Origin,
     fault: OnceLock<CudaError>,
     /// How many graphs are being captured. Calls that would break a capture hold this for reading.
@@ -70,6 +71,7 @@ impl Native {
             reactor: Arc::default(),
             peers: Mutex::default(),
             spare_events: Default::default(),
+            launches_anywhere: driver::driver_version()? >= 13000,
             origin,
             fault: OnceLock::new(),
             captures: RwLock::new(0),
@@ -110,6 +112,17 @@ impl Native {
             .map_err(|failure| self.error(failure))
     }
 
+    /// Makes a launch. The driver takes its context from the stream, so it needs no current one; that
+    /// has only been seen to hold from CUDA 13 on, and never for the default streams' shared handles.
+    #[inline]
+    pub fn launch_on(&self, stream: Handle, launch: impl FnOnce(&Api) -> Call) -> Result<()> {
+        if self.launches_anywhere && stream.as_ptr().addr() > sys::LAST_DEFAULT_STREAM {
+            launch(self.api).map_err(|failure| self.error(failure))
+        } else {
+            self.run(launch)
+        }
+    }
+
     /// Gives something back to the driver. This is tried even in a lost context, and cannot fail.
     pub fn release(&self, call: impl FnOnce(&Api) -> Call) {
         let _entered = Entered::new(self.api, self.raw);
@@ -118,23 +131,37 @@ impl Native {
         }
     }
 
-    /// Runs a release that waits for the whole device: now, or when the captures in progress end.
-    pub fn outside_capture(&self, release: impl FnOnce(&Self) + Send + 'static) {
+    /// Runs a release that involves the whole device: now, or when the captures in progress end. What
+    /// it returns is dropped with no lock held.
+    pub fn outside_capture<R>(&self, release: impl FnOnce(&Self) -> R + Send + 'static) {
         if is_forked_child() {
             return;
         }
         let captures = self.captures.read().unwrap_or_else(PoisonError::into_inner);
-        if *captures == 0 { release(self) } else { lock(&self.postponed).push(Box::new(release)) }
+        if *captures == 0 {
+            let _leftover = release(self);
+            drop(captures);
+        } else {
+            lock(&self.postponed).push(Box::new(move |native| native.outside_capture(release)));
+        }
     }
 
-    /// Like [`run`](Self::run), for calls that involve every stream and so would break a capture.
-    pub fn run_context_wide<T>(&self, what: &'static str, calls: impl FnOnce(&Api) -> Call<T>) -> Result<T> {
+    /// Runs something that involves every stream, and so would break a capture.
+    pub fn context_wide<T>(&self, what: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.usable()?;
         let captures = self.captures.read().unwrap_or_else(PoisonError::into_inner);
-        if *captures > 0 {
-            return Err(CudaError::Capturing { what });
-        }
-        self.run(calls)
+        if *captures > 0 { Err(CudaError::Capturing { what }) } else { work() }
+    }
+
+    /// Like [`run`](Self::run), for [context-wide](Self::context_wide) calls.
+    pub fn run_context_wide<T>(&self, what: &'static str, calls: impl FnOnce(&Api) -> Call<T>) -> Result<T> {
+        self.context_wide(what, || self.run(calls))
+    }
+
+    /// Waits for all the context's work, for a release that runs [outside capture](Self::outside_capture).
+    pub fn settle(&self) -> bool {
+        // SAFETY: takes no pointers.
+        settled(|| self.run(|api| unsafe { api.cuCtxSynchronize() }))
     }
 
     pub fn begin_capture(&self) {
@@ -142,11 +169,9 @@ impl Native {
     }
 
     pub fn end_capture(&self) {
-        let mut captures = self.captures.write().unwrap_or_else(PoisonError::into_inner);
-        *captures -= 1;
-        if *captures == 0 {
-            std::mem::take(&mut *lock(&self.postponed)).into_iter().for_each(|release| release(self));
-        }
+        *self.captures.write().unwrap_or_else(PoisonError::into_inner) -= 1;
+        let postponed = std::mem::take(&mut *lock(&self.postponed));
+        postponed.into_iter().for_each(|release| release(self));
     }
 }
 

@@ -84,6 +84,12 @@ impl History {
         }
     }
 
+    /// Notes a write that did not wait for the earlier uses, and so supersedes none.
+    pub fn add_write(&mut self, queue: Arc<Queue>, tick: u64, bytes: Range<usize>) {
+        self.0.retain(|old| !old.is_known_done());
+        self.0.push(Use { queue, tick, bytes, writes: true, followed_by: 0 });
+    }
+
     fn merge(&mut self) {
         self.0.sort_unstable_by_key(|old| (old.queue.id, old.writes));
         self.0.dedup_by(|other, kept| {

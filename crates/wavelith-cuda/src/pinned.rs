@@ -10,11 +10,13 @@ use bytemuck::Pod;
 use crate::context::CudaContext;
 use crate::error::Result;
 use crate::lock;
-use crate::memory::{Place, Span, host_handle};
+use crate::memory::{Span, host_handle};
 use crate::pool::{Pool, Shelf};
 
 /// Uploads are staged in slabs of this size, so that one allocation serves pieces of any size.
 const SLAB: usize = 16 << 20;
+/// Pinning memory is slow, so a context starts with a slab this small, and keeps it if it suffices.
+const FIRST_SLAB: usize = 256 << 10;
 /// The alignment of all pinned memory. It keeps threads that fill neighbouring pieces off each
 /// other's cache lines.
 const ALIGNMENT: usize = 256;
@@ -31,7 +33,7 @@ pub(crate) struct Staging {
 
 impl Staging {
     pub fn new() -> Self {
-        Self { pool: Pool::new(Place::Pinned, MAX_RETAINED_BYTES), slab: Mutex::default() }
+        Self { pool: Pool::new(None, MAX_RETAINED_BYTES), slab: Mutex::default() }
     }
 
     /// A block that the device has finished with.
@@ -59,14 +61,16 @@ impl Staging {
         }
         context.native().usable()?;
         let mut current = lock(&self.slab);
+        // With no piece out and no copy pending, the slab starts again, still warm in the cache.
+        if let Some((slab, used)) = &mut *current
+            && Arc::get_mut(&mut slab.lease).is_some()
+            && lock(&slab.block().history).is_known_idle()
+        {
+            *used = 0;
+        }
         let (slab, used) = match current.take() {
-            // With no piece out and no copy pending, the slab starts again, still warm in the cache.
-            Some((slab, _))
-                if Arc::strong_count(&slab.lease) == 1 && lock(&slab.block().history).is_known_idle() =>
-            {
-                (slab, 0)
-            }
-            Some((slab, used)) if used + bytes <= SLAB => (slab, used),
+            Some((slab, used)) if used + bytes <= slab.len() => (slab, used),
+            None if bytes <= FIRST_SLAB => (self.take::<u8>(context, FIRST_SLAB)?.span, 0),
             full => {
                 drop(full);
                 (self.take::<u8>(context, SLAB)?.span, 0)

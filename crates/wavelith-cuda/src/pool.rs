@@ -12,7 +12,7 @@ use crate::context::CudaContext;
 use crate::driver::is_forked_child;
 use crate::error::Result;
 use crate::lock;
-use crate::memory::{Block, Place, Span};
+use crate::memory::{Block, Home, Place, Span};
 use crate::stream::Stream;
 
 /// The driver hands out nothing smaller.
@@ -90,14 +90,20 @@ impl Shelf {
 }
 
 pub(crate) struct Pool {
-    place: Place,
+    /// Where its buffers' own copies run. The pinned pool has none, since the context holds that pool.
+    stream: Option<Stream>,
     shelf: Mutex<Shelf>,
 }
 
 impl Pool {
-    pub fn new(place: Place, max_retained_bytes: usize) -> Arc<Self> {
+    /// A pool of device memory if it has a stream, or else of pinned memory.
+    pub fn new(stream: Option<Stream>, max_retained_bytes: usize) -> Arc<Self> {
         let diagnostics = CudaBufferPoolDiagnostics { max_retained_bytes, ..Default::default() };
-        Arc::new(Self { place, shelf: Mutex::new(Shelf { diagnostics, ..Default::default() }) })
+        Arc::new(Self { stream, shelf: Mutex::new(Shelf { diagnostics, ..Default::default() }) })
+    }
+
+    pub fn stream(&self) -> &Stream {
+        self.stream.as_ref().expect("a pool of device memory has a stream")
     }
 
     /// Leases the retained block that `choose` names, or else a new one.
@@ -115,8 +121,9 @@ impl Pool {
         } else {
             shelf.diagnostics.misses += 1;
             drop(shelf);
-            let block = match context.allocate_block(self.place, rounded(len)) {
-                Err(error) if error.is_out_of_memory() => context.allocate_block(self.place, len.max(1)),
+            let place = if self.stream.is_some() { Place::Device } else { Place::Pinned };
+            let block = match context.allocate_block(place, rounded(len)) {
+                Err(error) if error.is_out_of_memory() => context.allocate_block(place, len.max(1)),
                 other => other,
             }?;
             shelf = lock(&self.shelf);
@@ -126,8 +133,7 @@ impl Pool {
         held.leased_bytes += block.capacity;
         held.high_water_bytes = held.high_water_bytes.max(held.leased_bytes + held.retained_bytes);
         drop(shelf);
-        let stream = (self.place == Place::Device).then(|| context.default_stream());
-        Ok(Span::new(block, len, Arc::downgrade(self), stream))
+        Ok(Span::new(block, len, Home::Pool(self.clone())))
     }
 
     pub fn give_back(&self, block: Box<Block>) {
@@ -146,6 +152,13 @@ impl Pool {
         }
         let _evicted = shelf.evict_down_to(cap);
         drop(shelf);
+    }
+
+    pub fn set_cap(&self, bytes: usize) {
+        if !is_forked_child() {
+            lock(&self.shelf).diagnostics.max_retained_bytes = bytes;
+            self.trim_to(bytes);
+        }
     }
 
     pub fn trim_to(&self, bytes: usize) {
@@ -171,17 +184,30 @@ fn rounded(len: usize) -> usize {
 /// longest unused first. When any allocation in the context runs out of memory, all of the context's
 /// pools are emptied and it is tried again.
 #[derive(Clone)]
-pub struct CudaBufferPool {
-    pub(crate) pool: Arc<Pool>,
-    pub(crate) fit: Fit,
-    pub(crate) context: CudaContext,
+pub struct CudaBufferPool(Arc<Open>);
+
+/// A pool that can still be taken from. Its buffers may outlive this, and are then freed on drop.
+struct Open {
+    pool: Arc<Pool>,
+    fit: Fit,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.pool.set_cap(0);
+    }
 }
 
 impl CudaBufferPool {
+    pub(crate) fn new(pool: Arc<Pool>, fit: Fit) -> Self {
+        Self(Arc::new(Open { pool, fit }))
+    }
+
     /// A buffer of `len` bytes, aligned to 256. Its contents are whatever was there before.
     pub fn take(&self, len: usize) -> Result<CudaDeviceBuffer> {
-        self.pool
-            .take(&self.context, len, |shelf| self.choose(shelf, len, |_| true))
+        self.0
+            .pool
+            .take(self.context(), len, |shelf| self.choose(shelf, len, |_| true))
             .map(CudaDeviceBuffer::from_span)
     }
 
@@ -191,11 +217,11 @@ impl CudaBufferPool {
         let is_free = |block: &Block| lock(&block.history).is_free_for(&stream.queue);
         let choose =
             |shelf: &Shelf| self.choose(shelf, len, is_free).or_else(|| self.choose(shelf, len, |_| true));
-        self.pool.take(&self.context, len, choose).map(CudaDeviceBuffer::from_span)
+        self.0.pool.take(self.context(), len, choose).map(CudaDeviceBuffer::from_span)
     }
 
     fn choose(&self, shelf: &Shelf, len: usize, suits: impl Fn(&Block) -> bool) -> Option<usize> {
-        let good_enough = if self.fit == Fit::First { usize::MAX } else { rounded(len) };
+        let good_enough = if self.0.fit == Fit::First { usize::MAX } else { rounded(len) };
         let mut best = None;
         for (index, block) in shelf.fitting(len).rev() {
             if best.is_none_or(|(_, capacity)| block.capacity < capacity) && suits(block) {
@@ -210,15 +236,12 @@ impl CudaBufferPool {
 
     /// Sets the cap on retained bytes, and frees what is over it.
     pub fn set_max_retained_bytes(&self, bytes: usize) {
-        if !is_forked_child() {
-            lock(&self.pool.shelf).diagnostics.max_retained_bytes = bytes;
-            self.pool.trim_to(bytes);
-        }
+        self.0.pool.set_cap(bytes);
     }
 
     /// Frees every retained buffer, after waiting for any work that still uses it.
     pub fn trim(&self) {
-        self.pool.trim_to(0);
+        self.0.pool.trim_to(0);
     }
 
     /// The pool's present state. In a forked child it is all zero.
@@ -226,18 +249,18 @@ impl CudaBufferPool {
         if is_forked_child() {
             return CudaBufferPoolDiagnostics::default();
         }
-        let shelf = lock(&self.pool.shelf);
+        let shelf = lock(&self.0.pool.shelf);
         CudaBufferPoolDiagnostics { retained_buffers: shelf.blocks.len(), ..shelf.diagnostics }
     }
 
     /// The context that the buffers belong to.
     pub fn context(&self) -> &CudaContext {
-        &self.context
+        self.0.pool.stream().context()
     }
 }
 
 impl fmt::Debug for CudaBufferPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CudaBufferPool").field(&self.fit).field(&self.diagnostics()).finish()
+        f.debug_tuple("CudaBufferPool").field(&self.0.fit).field(&self.diagnostics()).finish()
     }
 }

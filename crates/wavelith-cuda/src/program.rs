@@ -260,7 +260,7 @@ impl Function {
         let enqueue = || {
             // SAFETY: the arguments are those of the kernel's declaration, which accepted them, and
             // `submit` orders the launch with every other use of its buffers.
-            native.run(|api| unsafe {
+            native.launch_on(queue.raw, |api| unsafe {
                 api.cuLaunchKernelEx(&launch, self.raw, pointers.as_mut_ptr(), null_mut())
             })
         };

@@ -53,16 +53,11 @@ impl Drop for RawEvent {
 #[derive(Clone)]
 pub(crate) struct Mark {
     pub event: Arc<RawEvent>,
-    tick: u64,
+    pub tick: u64,
     completed: Arc<AtomicU64>,
 }
 
 impl Mark {
-    /// A mark that belongs to no one queue.
-    pub fn context_wide(event: RawEvent) -> Self {
-        Self { event: Arc::new(event), tick: 1, completed: Arc::default() }
-    }
-
     fn is_known_done(&self) -> bool {
         self.completed.load(Ordering::Acquire) >= self.tick
     }
@@ -131,6 +126,18 @@ impl Queue {
             completed: Arc::default(),
             state: Mutex::default(),
         })
+    }
+
+    /// A queue with no stream, whose only tick stands for all work queued so far in the context. No
+    /// graph may be under capture.
+    pub fn of_all_work(native: &Arc<Native>, timed: bool) -> Result<(Arc<Self>, Mark)> {
+        let event = Arc::new(RawEvent::new(native, timed)?);
+        // SAFETY: both are alive.
+        native.run(|api| unsafe { api.cuCtxRecordEvent(native.raw, event.raw) })?;
+        let queue = Self::wrap(native, Handle::NULL, false);
+        let mark = Mark { event, tick: 1, completed: queue.completed.clone() };
+        lock(&queue.state).marks.push_back(mark.clone());
+        Ok((queue, mark))
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -13,14 +13,11 @@ use crate::driver::is_forked_child;
 use crate::error::{Result, invalid};
 use crate::event::{Event, EventFuture};
 use crate::lock;
-use crate::memory::{Access, Place, Span, bytes_of_count};
+use crate::memory::{Access, Home, Place, Span, bytes_of_count};
 use crate::native::Owner;
 use crate::ordering::submit;
 use crate::queue::Queue;
 use crate::sys::{Handle, out};
-
-/// `CU_STREAM_PER_THREAD`, which names a different stream on each thread.
-const PER_THREAD_STREAM: usize = 2;
 
 /// A queue of device work that runs in order, concurrently with other streams.
 ///
@@ -67,7 +64,8 @@ impl Stream {
     ///
     /// # Safety
     /// The stream is valid until `owner` is dropped, and is not under capture while it is used here.
-    /// A handle to the per-thread stream is used and dropped on this thread only.
+    /// A handle to the per-thread stream stays on this thread, and is dropped before another thread
+    /// touches the buffers that it used.
     pub unsafe fn from_raw(
         context: &CudaContext,
         raw: *mut c_void,
@@ -103,16 +101,7 @@ impl Stream {
     /// hand buffers to the owner of a [borrowed](Self::from_raw) stream.
     pub fn order(&self, accesses: &[Access]) -> Result<()> {
         let mut touches: Vec<_> = accesses.iter().map(Access::touch).collect();
-        submit(&self.queue, &mut touches, || None, || Ok(()))?;
-        self.pin_to_thread()
-    }
-
-    /// Marks the per-thread stream at once, since no other thread could do it later.
-    pub(crate) fn pin_to_thread(&self) -> Result<()> {
-        if self.as_raw().addr() == PER_THREAD_STREAM {
-            self.queue.mark(false)?;
-        }
-        Ok(())
+        submit(&self.queue, &mut touches, || None, || Ok(()))
     }
 
     /// Fails if work on this stream cannot touch `span`.
@@ -161,7 +150,7 @@ impl Stream {
     fn allocate_unfilled<T: Pod>(&self, len: usize) -> Result<CudaBuffer<T>> {
         let bytes = bytes_of_count::<T>(len);
         let block = self.context.allocate_block(Place::Device, bytes)?;
-        Ok(CudaBuffer::from_span(Span::new(block, bytes, Weak::new(), Some(self.clone()))))
+        Ok(CudaBuffer::from_span(Span::new(block, bytes, Home::Stream(self.clone()))))
     }
 
     /// Blocks until all work queued so far has finished.

@@ -238,6 +238,9 @@ pub const STICKY: [i32; 13] = [
     911, // CUDA_ERROR_EXTERNAL_DEVICE
 ];
 
+/// Handles up to `CU_STREAM_PER_THREAD` name a default stream of whichever context is current.
+pub const LAST_DEFAULT_STREAM: usize = 2;
+
 pub const CU_STREAM_NON_BLOCKING: u32 = 1;
 pub const CU_STREAM_CAPTURE_MODE_RELAXED: u32 = 2;
 pub const CU_EVENT_DEFAULT: u32 = 0;

@@ -21,9 +21,9 @@ use crate::stream::Stream;
 use crate::sys::{Api, Call, Handle};
 
 /// Large copies go in chunks, so that the host's copying overlaps the device's.
-const CHUNK: usize = 4 << 20;
-/// One thread cannot copy as fast as the bus; about this many can.
-const MAX_COPY_THREADS: usize = 8;
+const CHUNK: usize = 2 << 20;
+/// One thread cannot copy as fast as the bus. Past this many, more gain little.
+const MAX_COPY_THREADS: usize = 12;
 /// A thread is worth starting for this many chunks.
 const CHUNKS_PER_THREAD: usize = 2;
 

@@ -89,3 +89,22 @@ impl Rig {
         stream.launch(&self.delay, &CudaLaunchConfig::new(1, 1), (microseconds * 1000,))
     }
 }
+
+/// Asserts that a call failed with a message that holds `words`.
+#[track_caller]
+pub fn refused<T>(result: Result<T>, words: &str) {
+    let Err(error) = result else { panic!("expected an error about {words:?}") };
+    assert!(error.to_string().contains(words), "expected {words:?} in: {error}");
+}
+
+/// A seeded generator (SplitMix64), so that a failing program can be run again.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let z = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+        (z ^ z >> 31) as usize % limit
+    }
+}

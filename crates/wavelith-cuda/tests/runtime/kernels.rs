@@ -2,7 +2,7 @@
 
 use wavelith_cuda::*;
 
-use crate::common::{Rig, kernel, mixed};
+use crate::common::{Mix, Rig, Target, kernel, mixed, refused};
 
 kernel!(Reverse, "test_reverse", (Out<u32>, u32, u32));
 kernel!(Intrinsics, "test_intrinsics", (Out<u32>, u32));
@@ -96,5 +96,142 @@ fn built_ins_give_the_documented_results_even_with_exited_lanes() -> Result<()> 
         Ok(())
     };
     cuda_sim::in_both_orders(|| [32, 16].into_iter().try_for_each(check).unwrap());
+    Ok(())
+}
+
+#[test]
+fn a_declaration_that_does_not_match_the_kernel_is_refused_at_load() -> Result<()> {
+    kernel!(TooWide, "test_mix", (Out<u32>, In<u32>, u64, u32));
+    kernel!(TooFew, "test_mix", (Out<u32>, In<u32>, u32));
+    kernel!(TooMany, "test_delay", (u32, f32));
+    kernel!(Absent, "test_absent", ());
+    let context = &Rig::new()?.context;
+    refused(
+        CudaProgram::<TooWide>::load(context),
+        "kernel test_mix, argument 2: the kernel takes 4 bytes, and u64 has 8",
+    );
+    refused(
+        CudaProgram::<TooFew>::load(context),
+        "kernel test_mix, argument 3: the kernel takes 4 bytes, and nothing",
+    );
+    refused(CudaProgram::<TooMany>::load(context), "kernel test_delay, argument 1: f32 is declared");
+    refused(CudaProgram::<Absent>::load(context), "kernel test_absent: the source has no such entry point");
+    Ok(())
+}
+
+#[test]
+fn a_packer_is_checked_at_launch_and_can_be_reused() -> Result<()> {
+    let rig = Rig::new()?;
+    let [stream] = rig.streams();
+    let (to, from) = (stream.allocate::<u32>(4)?, stream.allocate_from(&[5u32; 4])?);
+    let (mut packer, config) = (CudaArgPacker::new(), CudaLaunchConfig::new(1, 4));
+    let launch = |packer: &mut CudaArgPacker| stream.launch_with_packer(&rig.mix, &config, packer);
+
+    refused(
+        launch(packer.push(to.device_ptr())),
+        "kernel test_mix, argument 0: expected a buffer of u32, and got u64",
+    );
+    refused(
+        launch(packer.push_buffer(&to).push_buffer(&from.cast::<f32>()?)),
+        "argument 1: expected a buffer of u32, and got a buffer of f32",
+    );
+    refused(
+        launch(packer.push_buffer(&to).push_buffer(&from).push(1f32)),
+        "argument 2: expected u32, and got f32",
+    );
+    refused(
+        launch(packer.push_buffer(&to).push_buffer(&from).push(1u32)),
+        "argument 3: expected u32, and got nothing",
+    );
+    refused(
+        launch(packer.push_buffer(&to).push_buffer(&from).push(1u32).push(4u32).push(0u8)),
+        "argument 4: expected nothing",
+    );
+    refused(launch(packer.push_buffer(&to).push_buffer(&from).push(1u32).push(5u32)), "does not accept");
+
+    let target = Target { address: to.device_ptr(), count: 4, value: 2 };
+    stream.launch_with_packer(&rig.fill, &config, packer.push(target).push_indirect(&[to.write_access()]))?;
+    launch(packer.push_buffer(&to).push_buffer(&from).push(1u32).push(4u32))?;
+    assert!(packer.is_empty());
+    assert_eq!(to.to_vec()?, [mixed(2, 5, 1); 4]);
+    Ok(())
+}
+
+#[test]
+fn a_bad_launch_is_an_error_that_names_the_kernel_and_harms_nothing() -> Result<()> {
+    let (rig, other) = (Rig::new()?, Rig::new()?);
+    let [stream] = rig.streams();
+    let (buffer, foreign) = (stream.allocate::<u32>(4)?, other.context.default_stream().allocate::<u32>(4)?);
+    let launch = |config| stream.launch(&rig.mix, &config, (&buffer, &buffer, 1, 4));
+    refused(
+        launch(CudaLaunchConfig::new(1, 2048)),
+        "kernel test_mix: a block must have 1 to 1024 threads, not 2048",
+    );
+    refused(launch(CudaLaunchConfig::new((1, 70_000), 1)), "for kernel test_mix");
+    refused(launch(CudaLaunchConfig::new(3, 4).with_cluster(2)), "for kernel test_mix");
+    refused(other.mix(&stream, &buffer, &buffer, 1), "loaded in another context");
+    refused(rig.mix(&stream, &buffer, &foreign, 1), "belongs to another context");
+    launch(CudaLaunchConfig::for_elements(0))?;
+    let cluster = if rig.context.device().attribute(DeviceAttribute::CLUSTER_LAUNCH)? == 1 {
+        Some(2.into())
+    } else {
+        None
+    };
+    let mut config = CudaLaunchConfig::new(2, 2);
+    config.cluster = cluster;
+    launch(config)?;
+    assert_eq!(buffer.to_vec()?, [1; 4]);
+    Ok(())
+}
+
+#[test]
+fn launch_bounds_and_occupancy_are_reported() -> Result<()> {
+    let rig = Rig::new()?;
+    assert_eq!(rig.fill.resources().max_threads_per_block, 64);
+    let info = rig.context.device().info()?;
+    assert_eq!(rig.mix.max_active_blocks(512, 0)?, info.max_threads_per_multiprocessor / 512);
+    assert_eq!(rig.mix.max_active_blocks(32, info.max_shared_memory_per_block)?, 1);
+    Ok(())
+}
+
+#[test]
+fn precompiled_code_loads_and_damaged_code_is_refused() -> Result<()> {
+    let rig = Rig::new()?;
+    let Source::Cuda(text) = Mix::SOURCE else { unreachable!() };
+    // SAFETY: whatever loads is the declared kernel.
+    let load = |source| unsafe { CudaProgram::<Mix>::from_source(&rig.context, source, &[]) };
+    // No device is this new, so the compiler gives PTX; it suits no real device either.
+    let future_ptx = String::from_utf8(nvrtc::compile(text, &[], (99, 0))?).unwrap();
+    assert!(future_ptx.contains(".version"));
+
+    let ptx = ".version 7.0\n.target sm_75\n.address_size 64\n\
+        .visible .entry test_mix(.param .u64 a, .param .u64 b, .param .u32 c, .param .u32 d) { ret; }";
+    load(Source::Ptx(ptx))?;
+    load(Source::Precompiled { cubins: &[(10, b"for another device")], ptx })?;
+
+    let mut header = [0; 64];
+    header[..4].copy_from_slice(b"\x7fELF");
+    header[41] = 1; // The section table starts at byte 256.
+    refused(load(Source::Cubin(&header)), "truncated");
+    refused(load(Source::Cubin(&header[..10])), "truncated");
+    refused(load(Source::Cubin(b"")), "not an ELF file");
+    refused(load(Source::Cuda("#error on purpose")), "on purpose");
+    assert!(load(Source::Ptx("not PTX")).is_err_and(|error| !error.is_lost()));
+    Ok(())
+}
+
+#[test]
+fn the_cubin_that_suits_the_device_is_chosen_and_one_module_serves_its_kernels() -> Result<()> {
+    let Some(sim) = cuda_sim::simulator() else { return Ok(()) };
+    let calls = sim.calls(|| drop(Rig::new().unwrap()));
+    assert_eq!(calls.iter().filter(|&&call| call == "cuModuleLoadDataEx").count(), 1);
+
+    let source = Source::Precompiled { cubins: &[(75, b"bad"), (91, b"bad")], ptx: ".version 7.0" };
+    // SAFETY: the simulator runs the declared kernel.
+    let load = |ordinal| unsafe {
+        CudaProgram::<Mix>::from_source(&CudaContext::new(&Device::new(ordinal)?)?, source, &[])
+    };
+    load(0)?;
+    refused(load(1), "not an ELF file");
     Ok(())
 }

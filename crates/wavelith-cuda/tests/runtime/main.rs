@@ -2,4 +2,11 @@
 #![allow(unsafe_code, reason = "kernel declarations and foreign memory")]
 
 mod common;
+mod contexts;
+mod failures;
+mod graphs;
+mod interop;
 mod kernels;
+mod memory;
+mod ordering;
+mod processes;
