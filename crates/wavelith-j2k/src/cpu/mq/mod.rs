@@ -67,10 +67,8 @@ pub(super) fn decode<S: Simd>(simd: S, coded: Coded, scratch: &mut Scratch, memo
         }
         if kind == CLEANUP {
             passes.plane = later.next().unwrap_or_default();
-            if style.has(BlockStyle::SEGMENTATION)
-                && index < checked
-                && passes.uniform(&mut mq, 4) != SEGMENTATION_SYMBOL
-            {
+            let symbol = style.has(BlockStyle::SEGMENTATION).then(|| passes.uniform(&mut mq, 4));
+            if index < checked && symbol.is_some_and(|symbol| symbol != SEGMENTATION_SYMBOL) {
                 *fault = Some("its segmentation symbol is wrong");
                 break;
             }
