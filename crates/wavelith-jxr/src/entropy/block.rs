@@ -36,6 +36,9 @@ const OVERFLOW_ROW: usize = 31;
 /// The columns are the symbols of ABS_LEVEL_INDEX, and this one for none.
 const NO_LEVEL: usize = 7;
 const COLUMNS: usize = 8;
+/// Which code of ABS_LEVEL_INDEX each row uses: the second if no zero has come and none follows.
+const LEVEL_CONTEXTS: [usize; LAST_ROW + 2] =
+    [0, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 1];
 
 /// One coefficient.
 #[derive(Clone, Copy, Default)]
@@ -148,16 +151,15 @@ fn read_run(bits: &mut Bits, most: usize) -> usize {
     base + bits.read(len) as usize
 }
 
-/// The present codes of luma or of chroma.
-pub struct BlockReader {
+/// The tables for the present choices of codes.
+struct Chosen {
     first: &'static [Step; STEPS],
     later: [&'static Later; 2],
     runs: &'static [[Run; 256]; 16],
     levels: [&'static Code; 2],
-    histogram: [i32; 256],
 }
 
-impl BlockReader {
+impl Chosen {
     fn new(first: &Adaptive<12>, index: &[Adaptive<6>; 2], levels: &[Adaptive<7>; 2]) -> Self {
         let (tables, variant) = (&*TABLES, levels[0].choice + 2 * levels[1].choice);
         let later = |context: usize| {
@@ -168,17 +170,24 @@ impl BlockReader {
             later: [later(0), later(1)],
             runs: &tables.runs,
             levels: levels.each_ref().map(|level| &ABS_LEVEL_INDEX.codes[level.choice]),
-            histogram: [0; 256],
         }
     }
+}
 
+/// Reads the blocks of luma or of chroma.
+pub struct BlockReader {
+    tables: Chosen,
+    histogram: [i32; 256],
+}
+
+impl BlockReader {
     /// Reads a block whose places start after `previous`, hands each coefficient that is not zero
     /// to `put` with its place, and returns their number.
     #[inline(always)]
     pub fn read(&mut self, bits: &mut Bits, previous: usize, mut put: impl FnMut(usize, i32)) -> u32 {
-        let runs = self.runs;
+        let runs = self.tables.runs;
         bits.refill();
-        let mut step = &self.first[bits.peek(STEP_BITS)];
+        let mut step = &self.tables.first[bits.peek(STEP_BITS)];
         let value = self.value(bits, step);
         // The first coefficient's run comes after it, and the lowest bit of its symbol tells of it.
         let no_run = usize::from(step.cell) / COLUMNS % 2 * usize::from(UNBROKEN);
@@ -193,7 +202,7 @@ impl BlockReader {
             bits.ensure(RUN_BITS + STEP_BITS);
             run = &runs[usize::from(run.place) % 16][bits.peek(RUN_BITS) | usize::from(step.next)];
             bits.skip(run.len.into());
-            let table = self.later[usize::from(step.next & 1)];
+            let table = self.tables.later[usize::from(step.next & 1)];
             step = &table[(usize::from(run.table) & (3 * STEPS)) + bits.peek(STEP_BITS)];
             let value = self.value(bits, step);
             put(usize::from(run.place) % 16, value);
@@ -211,7 +220,7 @@ impl BlockReader {
         }
         std::hint::cold_path();
         let negative = bits.take(step.len.into()) & 1 != 0;
-        let symbol = self.levels[usize::from(step.next == UNBROKEN)].read(bits);
+        let symbol = self.tables.levels[usize::from(step.next == UNBROKEN)].read(bits);
         self.histogram[(usize::from(step.cell) - NO_LEVEL + symbol) % 256] += 1;
         let level = read_level(bits, symbol);
         if negative { -level } else { level }
@@ -227,7 +236,6 @@ pub struct BlockCodes {
     index: [[Adaptive<6>; 2]; 2],
     /// By context.
     levels: [Adaptive<7>; 2],
-    overflowed: bool,
 }
 
 impl BlockCodes {
@@ -235,41 +243,44 @@ impl BlockCodes {
         let first = [(); 2].map(|()| Adaptive::new(&FIRST_INDEX));
         let index = [(); 2].map(|()| [(); 2].map(|()| Adaptive::new(&INDEX)));
         let levels = [(); 2].map(|()| Adaptive::new(&ABS_LEVEL_INDEX));
-        let readers = [0, 1].map(|class| BlockReader::new(&first[class], &index[class], &levels));
-        Self { readers, first, index, levels, overflowed: false }
+        let readers = [0, 1].map(|class| BlockReader {
+            tables: Chosen::new(&first[class], &index[class], &levels),
+            histogram: [0; 256],
+        });
+        Self { readers, first, index, levels }
     }
 
     /// Whether a run has left its block, which only damaged data does.
     #[inline(always)]
     pub fn overflowed(&self) -> bool {
-        self.overflowed || self.readers.iter().any(|reader| reader.histogram[OVERFLOW_ROW * COLUMNS] != 0)
+        self.readers.iter().any(|reader| reader.histogram[OVERFLOW_ROW * COLUMNS] != 0)
     }
 
+    #[inline(always)]
     pub fn adapt(&mut self) {
-        self.overflowed = self.overflowed();
-        for (class, reader) in self.readers.iter().enumerate() {
-            for (row, cells) in reader.histogram.as_chunks::<COLUMNS>().0[..LAST_ROW + 2].iter().enumerate() {
-                let total = cells.iter().sum();
-                let context = match row {
-                    ..INDEX_ROW => {
-                        self.first[class].counts[row] = total;
-                        row & row >> 2 & 1
-                    }
-                    INDEX_ROW..LAST_ROW => {
-                        let (context, symbol) = ((row - INDEX_ROW) / 6, (row - INDEX_ROW) % 6);
-                        self.index[class][context].counts[symbol] = total;
-                        context & symbol >> 1
-                    }
-                    _ => row - LAST_ROW,
-                };
-                self.levels[context].counts.iter_mut().zip(cells).for_each(|(count, cell)| *count += cell);
+        let mut levels = [[0; COLUMNS]; 2];
+        for (class, reader) in self.readers.iter_mut().enumerate() {
+            let rows = &mut reader.histogram.as_chunks_mut::<COLUMNS>().0[..LAST_ROW + 2];
+            let mut totals = [0; LAST_ROW + 2];
+            for ((cells, total), context) in rows.iter().zip(&mut totals).zip(LEVEL_CONTEXTS) {
+                *total = cells.iter().sum();
+                levels[context] = std::array::from_fn(|symbol| levels[context][symbol] + cells[symbol]);
+            }
+            rows.fill([0; COLUMNS]);
+            self.first[class].counts.copy_from_slice(&totals[..INDEX_ROW]);
+            self.first[class].adapt();
+            for (index, totals) in self.index[class].iter_mut().zip(totals[INDEX_ROW..].as_chunks().0) {
+                index.counts = *totals;
+                index.adapt();
             }
         }
-        self.first.iter_mut().for_each(Adaptive::adapt);
-        self.index.as_flattened_mut().iter_mut().for_each(Adaptive::adapt);
-        self.levels.iter_mut().for_each(Adaptive::adapt);
-        self.readers =
-            [0, 1].map(|class| BlockReader::new(&self.first[class], &self.index[class], &self.levels));
+        for (level, counts) in self.levels.iter_mut().zip(levels) {
+            level.counts.copy_from_slice(&counts[..NO_LEVEL]);
+            level.adapt();
+        }
+        for (class, reader) in self.readers.iter_mut().enumerate() {
+            reader.tables = Chosen::new(&self.first[class], &self.index[class], &self.levels);
+        }
     }
 }
 

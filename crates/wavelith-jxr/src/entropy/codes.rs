@@ -149,6 +149,7 @@ impl<const N: usize> Adaptive<N> {
         symbol
     }
 
+    #[inline(always)]
     pub fn adapt(&mut self) {
         const THRESHOLD: i32 = 8;
         const MEMORY: i32 = 64;

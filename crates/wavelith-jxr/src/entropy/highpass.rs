@@ -135,6 +135,7 @@ impl Highpass {
         }
     }
 
+    #[inline(always)]
     pub fn adapt(&mut self) {
         self.patterns.adapt();
         self.codes.adapt();

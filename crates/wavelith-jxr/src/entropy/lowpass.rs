@@ -67,6 +67,7 @@ impl Lowpass {
         })
     }
 
+    #[inline(always)]
     pub fn adapt(&mut self) {
         self.dc_levels.iter_mut().for_each(Adaptive::adapt);
         self.codes.adapt();

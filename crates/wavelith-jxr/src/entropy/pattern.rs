@@ -99,6 +99,7 @@ impl Patterns {
         }
     }
 
+    #[inline(always)]
     pub fn adapt(&mut self) {
         self.quadrants.adapt();
         self.blocks.adapt();

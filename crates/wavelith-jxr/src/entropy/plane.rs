@@ -162,6 +162,7 @@ impl<'a> PlaneReader<'a> {
     }
 
     /// Lets the codes follow the symbols that were read.
+    #[inline(always)]
     pub fn adapt(&mut self) {
         self.lowpass.adapt();
         self.highpass.adapt();
