@@ -39,15 +39,6 @@ impl<'a> Bits<'a> {
         self.count |= Self::FILLED;
     }
 
-    /// Refills if fewer than `count` bits are left, which should be rare.
-    #[inline(always)]
-    pub fn ensure(&mut self, count: u32) {
-        if self.count < count {
-            std::hint::cold_path();
-            self.refill();
-        }
-    }
-
     /// The coming bits, from the top down.
     #[inline(always)]
     pub fn window(&self) -> u64 {

@@ -105,7 +105,7 @@ pub static REF_CBPHP1: Code = Code::new("00 01 100 101 110 111");
 pub static RUN_INDEX: Code = Code::new("1 01 001 0000 0001");
 
 /// The symbol of ABS_LEVEL_INDEX after which the level's length is spelled out.
-pub const LEVEL_ESCAPE: usize = 6;
+const LEVEL_ESCAPE: usize = 6;
 
 /// Reads the rest of a magnitude, which is at least 2, after its ABS_LEVEL_INDEX.
 #[inline(always)]
@@ -176,7 +176,7 @@ pub fn tabulate<const N: usize, R, T: Copy + Default>(
 ) -> [T; N] {
     let (mut table, mut pattern) = ([T::default(); N], 0);
     while pattern < N {
-        let bytes = ((pattern as u64) << (64 - N.ilog2())).to_be_bytes();
+        let bytes = ((pattern as u128) << (128 - N.ilog2())).to_be_bytes();
         let mut bits = Bits::new(&bytes);
         let result = read(&mut bits);
         let span = (N >> bits.position()).max(1);

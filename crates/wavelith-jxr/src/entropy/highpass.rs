@@ -1,12 +1,16 @@
 //! The highpass and flexbits bands of a plane: MB_HP, MB_FLEXBITS, their prediction and staging.
 
+use std::hint::select_unpredictable;
+
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{i32x16, prelude::*};
 
-use super::block::{BlockCodes, BlockReader, Scan};
+use super::automaton::State;
+use super::block::{BlockCodes, BlockReader};
 use super::lowpass::Direction;
 use super::pattern::Patterns;
 use super::refinement::{self, Locator, Model};
+use super::scan::Scan;
 use crate::bits::Bits;
 use crate::header::{Format, HIGHPASS, Plane};
 use crate::staged::Unit;
@@ -44,17 +48,24 @@ struct Blocks<'h> {
 }
 
 impl Blocks<'_> {
-    /// Reads the blocks of `pattern`, and returns the number of coded coefficients.
+    /// Reads the blocks of `pattern`, which are not none, and returns the number of coded coefficients.
     #[inline(never)]
-    fn read<S: Simd>(mut self, simd: S, stream: &mut Bits, lanes: &[u8; 16], mut pattern: u16) -> u32 {
+    fn read<S: Simd>(self, simd: S, stream: &mut Bits, lanes: &[u8; 16], mut pattern: u32) -> u32 {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let (mut bits, mut count) = (*stream, 0);
-                while pattern != 0 {
-                    count += self.read_block(&mut bits, lanes[pattern.trailing_zeros() as usize], |_| {});
-                    pattern &= pattern - 1;
-                }
+                let (mut bits, values) = (*stream, self.rows.values.as_flattened_mut());
+                let count = self.reader.read(
+                    &mut bits,
+                    State::START,
+                    #[inline(always)]
+                    |place, value, last| {
+                        let lane = lanes[pattern.trailing_zeros() as usize % 16];
+                        values[self.scan.visit(place) + usize::from(lane) % 16] = value;
+                        pattern = select_unpredictable(last, pattern & pattern.wrapping_sub(1), pattern);
+                        pattern != 0
+                    },
+                );
                 *stream = bits;
                 count
             },
@@ -96,12 +107,13 @@ impl Blocks<'_> {
         let values = &mut self.rows.values.as_flattened_mut()[usize::from(lane) % 16..][..256];
         self.reader.read(
             bits,
-            0,
+            State::START,
             #[inline(always)]
-            |place, value| {
+            |place, value, last| {
                 let offset = self.scan.visit(place);
                 values[offset] = value;
                 mark(offset / 16);
+                !last
             },
         )
     }
@@ -171,7 +183,7 @@ impl Highpass {
             Flexbits::Apart(apart) if len > 0 => {
                 blocks.read_with_flexbits::<S, false>(simd, (stream, apart), lanes, pattern, len)
             }
-            _ => blocks.read(simd, stream, order, pattern),
+            _ => blocks.read(simd, stream, order, pattern.into()),
         };
         if shift > 0 {
             for (values, found) in self.rows.values.iter_mut().zip(&self.rows.flexbits).skip(1) {

@@ -3,9 +3,11 @@
 use fearless_simd::{i32x16, prelude::*};
 use wavelith_core::{Result, memory};
 
-use super::block::{BlockCodes, Scan};
+use super::automaton::State;
+use super::block::BlockCodes;
 use super::codes::{ABS_LEVEL_INDEX, Adaptive, CBPLP_SUBSAMPLED, CBPLP_YUV444, VAL_DC_YUV, read_level};
 use super::refinement::{self, Locator, Model};
+use super::scan::Scan;
 use crate::bits::Bits;
 use crate::header::{DC, Format, LOWPASS, Plane};
 
@@ -104,26 +106,27 @@ impl Lowpass {
         for channel in 0..if subsampled { 1 } else { self.current.len() } {
             let (class, coefficients) = (usize::from(channel > 0), &mut self.current[channel]);
             let len = self.model.bits[class];
-            let mut locator = Locator::new(len);
+            let (mut locator, dc) = (Locator::new(len), coefficients[0]);
             if pattern >> channel & 1 != 0 {
                 counts[class] += self.codes.readers[class].read(
                     bits,
-                    0,
+                    State::START,
                     #[inline(always)]
-                    |place, value| {
+                    |place, value, last| {
                         let index = self.scan.visit(place) / 16;
                         coefficients[index] = value;
                         locator.mark(index);
+                        !last
                     },
                 );
             }
             if len > 0 {
-                let (mut found, dc) = ([0; 16], coefficients[0]);
+                let mut found = [0; 16];
                 locator.locate(bits, |index, word| found[index] = word);
                 let coarse = i32x16::load_array_ref(simd, coefficients);
                 refinement::refine(simd, coarse, &found, len, len).store_array(coefficients);
-                coefficients[0] = dc;
             }
+            coefficients[0] = dc;
         }
         if subsampled {
             counts[1] = self.read_subsampled(bits, pattern & 2 != 0);
@@ -159,9 +162,16 @@ impl Lowpass {
         };
         let (first, chroma, mut count) = (16 - 2 * scan.len(), &mut self.current[1..], 0);
         if coded {
-            count = self.codes.readers[1].read(bits, first - 1, |place, value| {
-                chroma[place % 2][scan[(place - first) / 2]] = value;
-            });
+            count = self.codes.readers[1].read(
+                bits,
+                State::First { previous: first - 1 },
+                |place, value, last| {
+                    if place > 0 {
+                        chroma[place % 2][scan[(place - first) / 2]] = value;
+                    }
+                    !last
+                },
+            );
         }
         for &index in refined {
             for coefficients in &mut *chroma {

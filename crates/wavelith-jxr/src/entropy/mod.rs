@@ -3,6 +3,7 @@
 //! All bands of a macroblock are read together in either order of the codestream. Frequency order
 //! only means that each band has its own reader.
 
+mod automaton;
 mod block;
 mod codes;
 mod highpass;
@@ -10,6 +11,7 @@ mod lowpass;
 mod pattern;
 mod plane;
 mod refinement;
+mod scan;
 
 use bytemuck::Zeroable;
 use fearless_simd::{dispatch, prelude::*};
