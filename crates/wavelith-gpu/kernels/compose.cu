@@ -30,12 +30,6 @@ DEVICE void fetchRun(const ComposeTask& task, const Source& source, int x, int y
   }
 }
 
-DEVICE void yccToRgb(const ComposeTask& task, u32& first, u32& second, u32& third) {
-  const i64 y = int(first), cb = int(second - task.neutral), cr = int(third - task.neutral);
-  auto channel = [&](i64 term) { return u32(clamp<i64>(y + ((term + 0x8000) >> 16), task.range[0], task.range[1])); };
-  first = channel(kCrInRed * cr), second = channel(kCbInGreen * cb + kCrInGreen * cr), third = channel(kCbInBlue * cb);
-}
-
 template <int kChannels> DEVICE void composeRuns(const ComposeTask& task, u32 firstRun) {
   const u32 across = (task.width + kRun - 1) / kRun;
   for (u32 run = threadIdx.x; run < kComposeRuns; run += blockDim.x) {
@@ -46,7 +40,7 @@ template <int kChannels> DEVICE void composeRuns(const ComposeTask& task, u32 fi
     for (int c = 0; c < kChannels; c++) fetchRun(task, task.sources[c], x, y, words[c]);
     if (kChannels == 3 && task.isYcc)
 #pragma unroll
-      for (int i = 0; i < kRun; i++) yccToRgb(task, words[0][i], words[1 % kChannels][i], words[2 % kChannels][i]);
+      for (int i = 0; i < kRun; i++) yccToRgb(task.ycc, words[0][i], words[1 % kChannels][i], words[2 % kChannels][i]);
     storeRun(task.target, x, y, task.width, words);
   }
 }

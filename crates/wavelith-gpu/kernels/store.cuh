@@ -16,6 +16,12 @@ DEVICE u32 brainBitsOf(float value) {
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+DEVICE void yccToRgb(const YccRange& ycc, u32& first, u32& second, u32& third) {
+  const i64 y = int(first), cb = int(second - ycc.neutral), cr = int(third - ycc.neutral);
+  auto channel = [&](i64 term) { return u32(clamp<i64>(y + ((term + 0x8000) >> 16), ycc.range[0], ycc.range[1])); };
+  first = channel(kCrInRed * cr), second = channel(kCbInGreen * cb + kCrInGreen * cr), third = channel(kCbInBlue * cb);
+}
+
 template <int kChannels> DEVICE void convertWords(const Target& target, u32 (&words)[kChannels][kRun]) {
 #pragma unroll
   for (int c = 0; c < kChannels; c++)

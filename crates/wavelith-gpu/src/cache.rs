@@ -1,7 +1,7 @@
 //! Keeps the payloads of submitted plans on the device.
 //!
-//! A wave uploads its payloads into one buffer in any case, so caching them only means keeping that
-//! buffer. Its plans share the ownership: it goes back to the pool with the last of them, and plans
+//! A wave uploads its payloads into a few buffers in any case, so caching them only means keeping
+//! those. Its plans share the ownership: they go back to the pool with the last of them, and plans
 //! that are used once cost nothing.
 
 use std::collections::VecDeque;
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use wavelith_cuda::CudaDeviceBuffer;
 
-use crate::lock;
+use crate::{jxr, lock};
 
 /// What a session's upload cache holds and how well it has served.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,19 +32,30 @@ pub struct CudaUploadCacheDiagnostics {
     pub evictions: u64,
 }
 
+pub type Buffers = Arc<[CudaDeviceBuffer]>;
+
+/// What an upload holds of one plan.
+#[derive(Clone, Debug)]
+pub enum Contents {
+    /// Its payload, at this offset in the only buffer.
+    Payload(usize),
+    /// Its JPEG XR macroblocks, past entropy decoding.
+    Macroblocks(jxr::Macroblocks),
+}
+
 /// The payloads that one wave uploaded.
 #[derive(Debug)]
 struct Upload {
     /// `None` once evicted.
-    buffer: Mutex<Option<CudaDeviceBuffer>>,
+    buffers: Mutex<Option<Buffers>>,
     len: usize,
     cache: u64,
     last_use: AtomicU64,
 }
 
-/// Where a plan's payload is: for each session that has it, an upload and an offset in it.
+/// Where a plan's payload is: for each session that has it, an upload and its place in it.
 #[derive(Debug, Default)]
-pub struct Residence(Mutex<Vec<(Arc<Upload>, usize)>>);
+pub struct Residence(Mutex<Vec<(Arc<Upload>, Contents)>>);
 
 #[derive(Debug, Default)]
 struct State {
@@ -73,12 +84,12 @@ impl UploadCache {
         }
     }
 
-    /// The buffer that has a plan's payload, and its offset there.
-    pub fn find(&self, residence: &Residence) -> Option<(CudaDeviceBuffer, usize)> {
+    /// The buffers that have a plan's payload, and its place there.
+    pub fn find(&self, residence: &Residence) -> Option<(Buffers, Contents)> {
         let places = lock(&residence.0);
-        let (upload, offset) = places.iter().find(|(upload, _)| upload.cache == self.id)?;
+        let (upload, contents) = places.iter().find(|(upload, _)| upload.cache == self.id)?;
         upload.last_use.store(self.clock.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
-        lock(&upload.buffer).clone().map(|buffer| (buffer, *offset))
+        lock(&upload.buffers).clone().map(|buffers| (buffers, contents.clone()))
     }
 
     /// Counts one wave's look-ups.
@@ -89,23 +100,19 @@ impl UploadCache {
         counters.uploaded_bytes += uploaded_bytes as u64;
     }
 
-    /// Keeps `buffer`, whose upload has been queued, for plans at these offsets in it.
-    pub fn insert<'p>(&self, buffer: &CudaDeviceBuffer, plans: impl Iterator<Item = (&'p Residence, usize)>) {
+    /// Keeps `buffers`, whose upload has been queued, for the plans that they hold.
+    pub fn insert<'p>(&self, buffers: Buffers, plans: impl Iterator<Item = (&'p Residence, Contents)>) {
+        let len = buffers.iter().map(CudaDeviceBuffer::len).sum();
         let mut state = lock(&self.state);
-        if buffer.len() > state.counters.budget {
+        if len > state.counters.budget {
             return;
         }
         let last_use = AtomicU64::new(self.clock.fetch_add(1, Ordering::Relaxed));
-        let upload = Arc::new(Upload {
-            buffer: Mutex::new(Some(buffer.clone())),
-            len: buffer.len(),
-            cache: self.id,
-            last_use,
-        });
-        for (residence, offset) in plans {
+        let upload = Arc::new(Upload { buffers: Mutex::new(Some(buffers)), len, cache: self.id, last_use });
+        for (residence, contents) in plans {
             let mut places = lock(&residence.0);
-            places.retain(|(other, _)| other.cache != self.id && lock(&other.buffer).is_some());
-            places.push((upload.clone(), offset));
+            places.retain(|(other, _)| other.cache != self.id && lock(&other.buffers).is_some());
+            places.push((upload.clone(), contents));
         }
         state.uploads.push_back(Arc::downgrade(&upload));
         // The count is an upper bound, since plans are dropped unseen, so a sweep is rarely needed.
@@ -139,7 +146,7 @@ impl State {
         for upload in live {
             let plans = Arc::strong_count(&upload) - 1;
             if counters.bytes > counters.budget {
-                *lock(&upload.buffer) = None;
+                *lock(&upload.buffers) = None;
                 counters.bytes -= upload.len;
                 counters.evictions += plans as u64;
             } else {

@@ -97,7 +97,7 @@ pub fn picture(
             (task.sources, task.source_type) = (sources, components.layout.sample_type() as u8);
             task.rewraps_signed = output.native().is_signed().into();
             if let Some(ycc) = compose.ycc.filter(|_| channels.start == 0) {
-                (task.is_ycc, task.neutral, task.range) = (1, ycc.neutral as u32, ycc.range.into());
+                (task.is_ycc, task.ycc) = (1, ycc.into());
             }
             task.target = to.target(channels, [0, 0], Some(output));
         });

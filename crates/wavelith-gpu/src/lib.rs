@@ -9,13 +9,14 @@
 //! - **One definition.** The tables' structs are declared in `device`, and the kernels' header is
 //!   generated from them. The kernels ship compiled: see `cargo xtask kernels`.
 //!
-//! `device` describes the kernels, `j2k` and `compose` fill their tables, `wave` stages and launches,
+//! `device` describes the kernels, `j2k`, `jxr` and `compose` fill their tables, `wave` stages and launches,
 //! and `session` is the public face.
 
 mod cache;
 mod compose;
 mod device;
 mod j2k;
+mod jxr;
 mod lanes;
 mod plan;
 mod profile;

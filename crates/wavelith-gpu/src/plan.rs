@@ -113,6 +113,10 @@ impl<'a> CudaDecodePlan<'a> {
         }
     }
 
+    pub(crate) fn jxr(&self) -> Option<&wavelith_jxr::Plan<'a>> {
+        if let CodecPlan::Jxr(plan) = &self.codec { Some(plan) } else { None }
+    }
+
     /// About the bytes that it uploads.
     pub(crate) fn coded_len(&self) -> usize {
         match &self.codec {

@@ -1,6 +1,6 @@
 //! What one plan adds to a wave, in parts that different threads can write.
 
-use wavelith_core::{Result, bail, ensure};
+use wavelith_core::{Result, ensure};
 
 use crate::plan::{CodecPlan, CudaDecodePlan};
 use crate::tables::{Counts, Table, Tables};
@@ -79,7 +79,7 @@ impl Rows {
         let (mut tables, mut keys) = (Tables::counting(), Vec::new());
         let parts = match &plan.codec {
             CodecPlan::J2k(plan) => j2k::divide(plan, &place, &mut tables, &mut keys),
-            CodecPlan::Jxr(_) => bail!(Unsupported, "JPEG XR has no GPU path in this build"),
+            CodecPlan::Jxr(_) => Vec::new(),
             CodecPlan::Pixels(_) => {
                 write(plan, &Work::Pixels, &place, &mut tables);
                 vec![Part { start: Counts::ZERO, work: Work::Pixels }]

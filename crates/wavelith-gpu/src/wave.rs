@@ -1,5 +1,7 @@
 //! Some images of a batch, staged and launched together on one stream.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use rayon::prelude::*;
 use wavelith_cuda::{
@@ -7,7 +9,7 @@ use wavelith_cuda::{
     Result, Stream,
 };
 
-use crate::cache::UploadCache;
+use crate::cache::{Contents, UploadCache};
 use crate::device::kernels::Programs;
 use crate::device::pixels::{COMPOSE_THREADS, ComposeArgs};
 use crate::j2k::{self, Lookup, Schedule};
@@ -17,7 +19,7 @@ use crate::profile::Profiler;
 use crate::rows::{PAYLOAD_ALIGNMENT, Place, Rows};
 use crate::tables::{Counts, Launch, TableLayout, Tables, aligned_words};
 use crate::target::Surface;
-use crate::{compose, lock};
+use crate::{compose, jxr, lock};
 
 /// Kernels read a little beyond both ends of a block's bytes.
 const PAYLOAD_PADDING: usize = PAYLOAD_ALIGNMENT;
@@ -200,7 +202,12 @@ pub struct Wave<'w, 'd> {
 
 impl<'w, 'd> Wave<'w, 'd> {
     /// Queues all the work. Returns the stream, and adds the buffers that the work uses to `in_use`.
-    pub fn submit(&self, in_use: &mut Vec<CudaDeviceBuffer>) -> Result<&'d Stream> {
+    /// `outcomes`, by status word, get what the host finds while decoding.
+    pub fn submit(
+        &self,
+        in_use: &mut Vec<CudaDeviceBuffer>,
+        outcomes: &mut [wavelith_core::Result<Vec<String>>],
+    ) -> Result<&'d Stream> {
         let device = self.device;
         let (placed, total, mut buffers) = self.place();
         let state: usize = self.images.iter().map(|image| image.rows.state).sum();
@@ -222,6 +229,16 @@ impl<'w, 'd> Wave<'w, 'd> {
         let (schedule, sorted) =
             device.profiler.host("stage", || stream.upload_with(&tables, 0, layout.len, stage))??;
         let cuttings = stager.stage_cuttings(device)?;
+        let jxr_images = placed.iter().filter_map(|placed| {
+            let (plan, Place { surface, status, .. }) = (placed.image.plan, stager.place(placed));
+            Some(jxr::Image {
+                plan: plan.jxr()?,
+                residence: self.caches.then_some(&plan.residence),
+                surface,
+                outcome: status.into(),
+            })
+        });
+        let jxr = jxr::Staged::new(device, stream, &jxr_images.collect::<Vec<_>>(), outcomes)?;
         stream.memset(&self.status, 0)?;
         if device.profiler.is_on() {
             device.profiler.host("upload", || stream.synchronize())?;
@@ -246,17 +263,20 @@ impl<'w, 'd> Wave<'w, 'd> {
             let _turn = lock(&lane.launching);
             j2k::decode_blocks(&launcher, &schedule, &sorted)?;
             j2k::synthesise(&launcher)?;
+            jxr.launch(&launcher)?;
             launcher.compose(&layout, &tables)?;
             cuttings.iter().try_for_each(|(layout, tables)| launcher.compose(layout, tables))
         })?;
 
-        let missed = || placed.iter().filter(|placed| placed.resident.is_none());
+        let counted = || placed.iter().filter(|placed| placed.image.plan.jxr().is_none());
+        let missed = || counted().filter(|placed| placed.resident.is_none());
         let misses = missed().count();
-        device.cache.count(placed.len() - misses, misses, total.payload);
+        device.cache.count(counted().count() - misses, misses, total.payload);
         if self.caches && misses > 0 {
-            let places =
-                missed().map(|placed| (&placed.image.plan.residence, PAYLOAD_PADDING + placed.start.payload));
-            device.cache.insert(&payload, places);
+            let places = missed().map(|placed| {
+                (&placed.image.plan.residence, Contents::Payload(PAYLOAD_PADDING + placed.start.payload))
+            });
+            device.cache.insert(Arc::new([payload.clone()]), places);
         }
         in_use.extend([payload, tables, sorted].into_iter().chain(cuttings.map(|(_, tables)| tables)));
         Ok(stream)
@@ -267,8 +287,12 @@ impl<'w, 'd> Wave<'w, 'd> {
         let (mut total, mut cached) = (Counts::ZERO, std::collections::BTreeMap::new());
         let placed = self.images.iter().map(|image| {
             let found = self.caches.then(|| self.device.cache.find(&image.plan.residence)).flatten();
-            let resident = found.map(|(buffer, offset)| {
-                cached.entry(buffer.device_ptr()).or_insert(buffer).device_ptr() + offset as u64
+            let resident = found.and_then(|(buffers, contents)| {
+                let (buffer, Contents::Payload(offset)) = (&buffers[0], contents) else { return None };
+                Some(
+                    cached.entry(buffer.device_ptr()).or_insert_with(|| buffer.clone()).device_ptr()
+                        + offset as u64,
+                )
             });
             let placed = Placed { image, start: total, resident };
             total = placed.before(usize::MAX);

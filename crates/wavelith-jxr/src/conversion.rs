@@ -44,9 +44,9 @@ pub struct Channel {
     /// Then up by this.
     pub up: u32,
     /// The least value after that.
-    pub min: i32,
+    pub least: i32,
     /// The greatest.
-    pub max: i32,
+    pub greatest: i32,
     /// The sample is `((value & keep) ^ flip) - sign`, which can invert it or change its sign's meaning.
     pub keep: i32,
     /// See `keep`.
@@ -100,11 +100,11 @@ impl Conversion {
             let channel = Channel::new(source, primary, depth, false);
             let level = channel.bias >> channel.down << channel.down;
             match (mix, index) {
-                _ if rgbe => Channel { bias: channel.bias - level, max: i32::MAX, ..channel },
+                _ if rgbe => Channel { bias: channel.bias - level, greatest: i32::MAX, ..channel },
                 (Mix::Cmyk, 0..3) => Channel { bias: channel.bias - level / 2, ..channel },
                 (Mix::Cmyk, _) => Channel { bias: channel.bias - level - level / 2, ..channel },
                 (_, 0 | 2) if depth == Depth::Rgb565 => {
-                    Channel { down: channel.down + 1, max: 31, ..channel }
+                    Channel { down: channel.down + 1, greatest: 31, ..channel }
                 }
                 _ => channel,
             }
@@ -144,8 +144,8 @@ impl Conversion {
         // One bit is always shown with 1 for white.
         self.channels.iter_mut().for_each(|channel| channel.flip = 0);
         if wanted && possible {
-            let Channel { min, max, .. } = self.channels[0];
-            self.finish = Finish::Ycc(Ycc { neutral: (min + max + 1) / 2, range: (min, max) });
+            let Channel { least, greatest, .. } = self.channels[0];
+            self.finish = Finish::Ycc(Ycc { neutral: (least + greatest + 1) / 2, range: (least, greatest) });
         }
         Ok(())
     }
@@ -175,22 +175,26 @@ impl Channel {
         // jxrlib, and so nearly every program, rounds halves up in interleaved alpha at all depths.
         let halves_up = interleaved_alpha || matches!(depth, Depth::Bit { .. } | Depth::Unsigned(16));
         let bias = if plane.scaled { 3 + i32::from(halves_up) } else { 0 };
-        let plain = Self { source, bias, down, min: i32::MIN, max: i32::MAX, keep: -1, ..Self::zeroed() };
+        let plain =
+            Self { source, bias, down, least: i32::MIN, greatest: i32::MAX, keep: -1, ..Self::zeroed() };
         let unsigned = |bits: u8| Self {
             bias: bias + (1 << (bits - 1) >> plane.shift << down),
             up: plane.shift,
-            min: 0,
-            max: (1 << bits) - 1,
+            least: 0,
+            greatest: (1 << bits) - 1,
             ..plain
         };
         match depth {
-            Depth::Bit { inverted } => Self { min: 0, max: 1, flip: inverted.into(), ..plain },
+            Depth::Bit { inverted } => Self { least: 0, greatest: 1, flip: inverted.into(), ..plain },
             Depth::Unsigned(bits) => unsigned(bits),
             Depth::Rgb565 => unsigned(6),
-            Depth::Fixed(bits) => {
-                Self { up: plane.shift, min: i32::MIN >> (32 - bits), max: i32::MAX >> (32 - bits), ..plain }
-            }
-            Depth::Half => Self { min: -0x7fff, max: 0x7fff, float_bits: 16, ..plain },
+            Depth::Fixed(bits) => Self {
+                up: plane.shift,
+                least: i32::MIN >> (32 - bits),
+                greatest: i32::MAX >> (32 - bits),
+                ..plain
+            },
+            Depth::Half => Self { least: -0x7fff, greatest: 0x7fff, float_bits: 16, ..plain },
             Depth::Float => Self {
                 float_bits: 32,
                 mantissa_bits: plane.shift,
@@ -203,6 +207,6 @@ impl Channel {
     /// The bits that a sample uses.
     pub(crate) fn bits(&self, sample_type: SampleType) -> u8 {
         let full = 8 * sample_type.size() as u32;
-        (if self.min == 0 { self.max.count_ones().min(full) } else { full }) as u8
+        (if self.least == 0 { self.greatest.count_ones().min(full) } else { full }) as u8
     }
 }

@@ -32,7 +32,7 @@ impl Unit {
     pub(crate) const WORDS: usize = size_of::<Self>() / size_of::<i32>();
 }
 
-/// The most words that a macroblock of so many coded channels takes.
-pub const fn max_words(channels: usize) -> usize {
-    channels * (Unit::WORDS + 15 * 16)
+/// The words that a macroblock of so many coded channels takes if it has all rows, of this `width`.
+pub const fn words(channels: usize, width: usize) -> usize {
+    channels * (Unit::WORDS + 15 * 16 * width / size_of::<i32>())
 }

@@ -54,6 +54,12 @@ struct Source {
 };
 static_assert(sizeof(Source) == 64, "");
 
+struct YccRange {
+  u32 neutral;
+  int range[2];
+};
+static_assert(sizeof(YccRange) == 12, "");
+
 struct ComposeTask {
   Source sources[3];
   Target target;
@@ -63,8 +69,7 @@ struct ComposeTask {
   u8 sourceType;
   u8 rewrapsSigned;
   u16 isYcc;
-  u32 neutral;
-  int range[2];
+  YccRange ycc;
   u32 padding;
 };
 static_assert(sizeof(ComposeTask) == 328, "");
@@ -253,3 +258,72 @@ struct WaveletArgs {
   u64 warpCount;
 };
 static_assert(sizeof(WaveletArgs) == 32, "");
+
+constexpr u32 kJxrThreads = 128;
+constexpr int kJxrPatch = 2;
+constexpr u32 kJxrChannels = 4;
+constexpr u32 kJxrOutputs = 5;
+constexpr u8 kJxrMixRgb = 1;
+constexpr u8 kJxrMixCmyk = 2;
+constexpr u8 kJxrFinishRgbe = 1;
+constexpr u8 kJxrFinishYcc = 2;
+
+struct JxrUnit {
+  int lowpass[16];
+  int step;
+  int leakLimit;
+  u16 start;
+  u16 rows;
+  u16 width;
+  u16 edges;
+};
+static_assert(sizeof(JxrUnit) == 80, "");
+
+struct JxrFormat {
+  u32 source;
+  int bias;
+  u32 down;
+  u32 up;
+  int least;
+  int greatest;
+  int keep;
+  int flip;
+  int sign;
+  u32 floatBits;
+  u32 mantissaBits;
+  int exponentBias;
+};
+static_assert(sizeof(JxrFormat) == 48, "");
+
+struct JxrTask {
+  const JxrUnit* const* index;
+  Target targets[3];
+  JxrFormat formats[5];
+  YccRange ycc;
+  u32 firstGroup;
+  u32 macroblocks[2];
+  int cropStart[2];
+  int cropLength[2];
+  u32 doubled;
+  int gain;
+  u8 firstChannel;
+  u8 channels;
+  u8 outputs;
+  u8 overlap;
+  u8 subsampling[2];
+  u8 centring[2];
+  u8 flip[2];
+  u8 transpose;
+  u8 legacy;
+  u8 lowpassOnly;
+  u8 shrink;
+  u8 mix;
+  u8 finish;
+};
+static_assert(sizeof(JxrTask) == 624, "");
+
+struct JxrArgs {
+  const JxrTask* tasks;
+  u64 taskCount;
+};
+static_assert(sizeof(JxrArgs) == 16, "");

@@ -4,6 +4,7 @@
 use wavelith_cuda::{CudaContext, CudaProgram, Indirect, Kernel, Source};
 
 use super::blocks::BlockArgs;
+use super::jxr::JxrArgs;
 use super::pixels::{ComposeArgs, EraseArgs};
 use super::wavelet::WaveletArgs;
 
@@ -58,6 +59,9 @@ kernels! {
         wavelet_level: WaveletLevel = "waveletLevel"(WaveletArgs),
         finish_one: FinishOne = "finishOne"(WaveletArgs),
         finish_three: FinishThree = "finishThree"(WaveletArgs),
+    }
+    JXR = "jxr" {
+        jxr_pixels: JxrPixels = "jxrPixels"(JxrArgs),
     }
     COMPOSE = "compose" {
         compose: Compose = "compose"(ComposeArgs),

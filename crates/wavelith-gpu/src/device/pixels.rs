@@ -68,6 +68,12 @@ shared! {
         last: [u32; 2],
     }
 
+    /// The fields of [`Ycc`].
+    struct YccRange {
+        neutral: u32,
+        range: [i32; 2],
+    }
+
     struct ComposeTask {
         sources: [Source; 3],
         target: Target,
@@ -78,8 +84,7 @@ shared! {
         source_type: u8,
         rewraps_signed: u8,
         is_ycc: u16,
-        neutral: u32,
-        range: [i32; 2],
+        ycc: YccRange,
         padding: u32,
     }
 
@@ -110,5 +115,11 @@ shared! {
         plane_count: u32,
         /// Bytes in a sample.
         size: u32,
+    }
+}
+
+impl From<Ycc> for YccRange {
+    fn from(ycc: Ycc) -> Self {
+        Self { neutral: ycc.neutral as u32, range: ycc.range.into() }
     }
 }

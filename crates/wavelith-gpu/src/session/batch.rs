@@ -10,6 +10,7 @@ use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Stream};
 use super::flight::{Flight, Mosaic, Outcome};
 use super::sink::{Paste, Sink, pastes_of};
 use super::{CudaDestination, device_error};
+use crate::jxr;
 use crate::lanes::LANE_COUNT;
 use crate::plan::CudaDecodePlan;
 use crate::rows::{MAX_SCRATCH_WORDS, Rows};
@@ -89,13 +90,25 @@ impl<'b> Batch<'b> {
         let most_words = (device.lanes.budget() / lanes / size_of::<u32>()).clamp(1, MAX_SCRATCH_WORDS);
         // Freeing thousands of plans takes a while, so it waits until the device has all its work.
         let mut spent = Vec::new();
-        for run in &runs {
-            let admit =
-                |index| plan(index).and_then(|plan| self.sink.admit(index, plan.borrow()).map(|()| plan));
-            let plans: Vec<_> = device.profiler.host("parse", || match run.len() {
-                1 => vec![admit(run.start)],
-                _ => run.clone().into_par_iter().map(admit).collect(),
-            });
+        let mut coming = runs.iter().cloned().peekable();
+        while let Some(mut run) = coming.next() {
+            let sink = &self.sink;
+            let parse = |run: Range<usize>| -> Vec<_> {
+                let admit =
+                    |index| plan(index).and_then(|plan| sink.admit(index, plan.borrow()).map(|()| plan));
+                device.profiler.host("parse", || match run.len() {
+                    1 => vec![admit(run.start)],
+                    _ => run.into_par_iter().map(admit).collect(),
+                })
+            };
+            let mut plans = parse(run.clone());
+            // JPEG XR keeps the host far busier than the device, and threads idle at the end of each wave.
+            if plans.iter().flatten().any(|plan| plan.borrow().jxr().is_some()) {
+                while let Some(next) = coming.next_if(|next| next.end - run.start <= MAX_WAVE_IMAGES) {
+                    run.end = next.end;
+                    plans.append(&mut parse(next));
+                }
+            }
             let mut admitted = Vec::with_capacity(plans.len());
             for (index, plan) in run.clone().zip(&plans) {
                 let plan = plan.as_ref().map(Borrow::borrow);
@@ -126,7 +139,9 @@ impl<'b> Batch<'b> {
     ) -> Result<Vec<&'w [Admitted<'p>]>> {
         let is_held = matches!(self.sink, Sink::Mosaic(..));
         let needs = |one: &Admitted| {
-            one.rows.total.scratch + one.rows.state + if is_held { held_words(one.plan) } else { 0 }
+            // Waves of JPEG XR follow each other, so one may fill the budget of all the lanes.
+            let staged = one.plan.jxr().map_or(0, jxr::staged_words) / LANE_COUNT;
+            staged + one.rows.total.scratch + one.rows.state + if is_held { held_words(one.plan) } else { 0 }
         };
         let mut waves = Vec::new();
         while let Some(first) = plans.first() {
@@ -186,7 +201,7 @@ impl<'b> Batch<'b> {
             Image { plan, rows, status: (index - indices.start) as u16, output }
         };
         let images: Vec<_> = plans.iter().enumerate().map(image).collect();
-        let status = status.slice(indices).map_err(device_error)?;
+        let status = status.slice(indices.clone()).map_err(device_error)?;
         let wave = Wave {
             device: self.device,
             images: &images,
@@ -195,7 +210,12 @@ impl<'b> Batch<'b> {
             share,
             caches: self.caches,
         };
-        wave.submit(&mut self.in_use).map_err(device_error)
+        let stream = wave.submit(&mut self.in_use, &mut self.outcomes[indices]).map_err(device_error)?;
+        // The host has only now seen the damage in JPEG XR images.
+        let placed = self.images.split_off(first_image).into_iter().zip(plans);
+        self.images
+            .extend(placed.filter(|(_, one)| self.outcomes[one.index].is_ok()).map(|(image, _)| image));
+        Ok(stream)
     }
 
     /// Queues what follows all waves: zeros for the images that failed, and the status words' way back.

@@ -3,6 +3,7 @@
 
 mod damage;
 mod exact;
+mod jxr;
 mod memory;
 mod submissions;
 
@@ -24,7 +25,7 @@ fn fixtures() -> &'static [(String, Vec<u8>)] {
     static ALL: OnceLock<Vec<(String, Vec<u8>)>> = OnceLock::new();
     ALL.get_or_init(|| {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
-        let paths = ["j2k"]
+        let paths = ["j2k", "jxr"]
             .iter()
             .flat_map(|folder| root.join(folder).read_dir().unwrap())
             .map(|entry| entry.unwrap().path());

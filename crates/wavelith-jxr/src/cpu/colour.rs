@@ -82,8 +82,8 @@ fn cmyk<S: Simd>([y, u, v, k]: [S::i32s; 4]) -> [S::i32s; 4] {
 fn scale<S: Simd>(simd: S, channel: Channel, values: &[i32], words: &mut [i32]) {
     for (values, words) in values.chunks_exact(S::i32s::LEN).zip(words.chunks_exact_mut(S::i32s::LEN)) {
         let value = ((S::i32s::from_slice(simd, values) + channel.bias) >> channel.down << channel.up)
-            .max(channel.min)
-            .min(channel.max);
+            .max(channel.least)
+            .min(channel.greatest);
         match channel.float_bits {
             16 => (value.abs() | (value >> 16 & 0x8000)).store_slice(words),
             _ => (((value & channel.keep) ^ channel.flip) - channel.sign).store_slice(words),

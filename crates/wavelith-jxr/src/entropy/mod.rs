@@ -101,7 +101,7 @@ impl<'a> TileReader<'a> {
             left,
             streams,
             units: vec![Unit::zeroed(); channels],
-            staged: Macroblock { words: vec![0; staged::max_words(channels)], len: 0 },
+            staged: Macroblock { words: vec![0; staged::words(channels, size_of::<i32>())], len: 0 },
             warning: None,
         };
         for packet in 0..count {

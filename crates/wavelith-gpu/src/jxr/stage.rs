@@ -1,0 +1,183 @@
+//! Entropy decoding on all threads, with each uploading its macroblocks a chunk at a time.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+use wavelith_core::{Error, Result, memory};
+use wavelith_cuda::{CudaDeviceBuffer, CudaError, Stream};
+use wavelith_jxr::{Part, Plan, TileReader, staged};
+
+use super::Macroblocks;
+use crate::lock;
+use crate::session::device_error;
+use crate::wave::Device;
+
+/// Large enough to repay a driver call, and small enough to stay in a core's cache.
+const CHUNK_BYTES: usize = 512 << 10;
+
+pub struct Uploaded {
+    pub images: Vec<Result<Macroblocks>>,
+    pub buffers: Vec<CudaDeviceBuffer>,
+    pub bytes: usize,
+}
+
+/// One thread's uploads.
+struct Uploader<'u> {
+    device: &'u Device,
+    stream: &'u Stream,
+    chunk_bytes: usize,
+    /// What will go to the start of the last buffer.
+    pending: Vec<u8>,
+    buffers: Vec<CudaDeviceBuffer>,
+    bytes: usize,
+    /// A chunk holds several images, so the loss of one fails the wave.
+    failure: Option<CudaError>,
+}
+
+impl Uploader<'_> {
+    /// Returns the address that the bytes will have, which is aligned for any field.
+    fn push(&mut self, bytes: &[u8]) -> Result<u64> {
+        if self.buffers.last().is_none_or(|buffer| self.pending.len() + bytes.len() > buffer.len()) {
+            let len = self.chunk_bytes.max(bytes.len()).next_multiple_of(size_of::<u64>());
+            match self.flush().and_then(|()| self.device.pool.take_for(self.stream, len)) {
+                Ok(buffer) => self.buffers.push(buffer),
+                Err(error) => return Err(device_error(self.failure.insert(error).clone())),
+            }
+            memory::reserve(&mut self.pending, len)?;
+        }
+        let address = self.buffers[self.buffers.len() - 1].device_ptr() + self.pending.len() as u64;
+        self.pending.extend_from_slice(bytes);
+        self.pending.resize(self.pending.len().next_multiple_of(size_of::<u64>()), 0);
+        Ok(address)
+    }
+
+    fn flush(&mut self) -> wavelith_cuda::Result<()> {
+        if let Some(buffer) = self.buffers.last().filter(|_| !self.pending.is_empty()) {
+            self.stream
+                .upload_with(buffer, 0, self.pending.len(), |pinned| pinned.copy_from_slice(&self.pending))?;
+            self.bytes += self.pending.len();
+            self.pending.clear();
+        }
+        Ok(())
+    }
+}
+
+/// One part of a plan, whose tiles any threads may take.
+struct Codestream<'c> {
+    image: usize,
+    plan: &'c Plan<'c>,
+    part: &'c Part,
+    /// The number of its first tile in the wave.
+    first_tile: usize,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The address of each macroblock of the area, until the last tile uploads them.
+    addresses: Vec<u64>,
+    index: u64,
+    tiles_done: usize,
+    /// With the numbers of their tiles, so that what is reported does not depend on the threads.
+    warnings: Vec<(usize, String)>,
+    error: Option<(usize, Error)>,
+}
+
+fn tile_count(part: &Part) -> usize {
+    part.tiles().iter().map(|tiles| tiles.len()).product()
+}
+
+impl Codestream<'_> {
+    fn stage_tile(&self, number: usize, uploader: &mut Uploader) -> Result<()> {
+        let (part, [across, down]) = (self.part, self.part.tiles());
+        let tile = [across.start + number % across.len(), down.start + number / across.len()];
+        let ([columns, rows], mut addresses) = (part.tile_area(tile), Vec::new());
+        memory::reserve(&mut addresses, columns.len() * rows.len())?;
+        let mut reader = TileReader::new(self.plan, part, tile)?;
+        for _ in rows.clone() {
+            reader.read_row(&mut |words| {
+                uploader.push(bytemuck::cast_slice(words)).map(|address| addresses.push(address))
+            })?;
+        }
+
+        let (mut progress, width) = (lock(&self.progress), part.area[0].len());
+        progress.warnings.extend(reader.into_warning().map(|warning| (number, warning)));
+        if progress.addresses.is_empty() {
+            progress.addresses = memory::zeroed(width * part.area[1].len())?;
+        }
+        for (y, run) in rows.zip(addresses.chunks(columns.len())) {
+            let at = (y - part.area[1].start) * width + columns.start - part.area[0].start;
+            progress.addresses[at..][..run.len()].copy_from_slice(run);
+        }
+        progress.tiles_done += 1;
+        if progress.tiles_done == tile_count(part) {
+            progress.index = uploader.push(bytemuck::cast_slice(&std::mem::take(&mut progress.addresses)))?;
+        }
+        Ok(())
+    }
+
+    fn try_tile(&self, number: usize, uploader: &mut Uploader) {
+        let is_first_error =
+            |progress: &Progress| progress.error.as_ref().is_none_or(|&(other, _)| number < other);
+        if !is_first_error(&lock(&self.progress)) {
+            return;
+        }
+        if let Err(error) = self.stage_tile(number, uploader) {
+            let mut progress = lock(&self.progress);
+            if is_first_error(&progress) {
+                progress.error = Some((number, error));
+            }
+        }
+    }
+}
+
+/// Stages all tiles of the plans. Each thread takes the next tile when it has finished one.
+pub fn upload(device: &Device, stream: &Stream, plans: &[&Plan]) -> wavelith_cuda::Result<Uploaded> {
+    let (mut codestreams, mut tiles, mut most_bytes) = (Vec::new(), 0, 0);
+    for (image, &plan) in plans.iter().enumerate() {
+        for part in plan.parts() {
+            codestreams.push(Codestream { image, plan, part, first_tile: tiles, progress: Mutex::default() });
+            tiles += tile_count(part);
+            let macroblock = size_of::<i32>() * staged::words(part.transform.channels, size_of::<i32>());
+            most_bytes += part.area[0].len() * part.area[1].len() * macroblock;
+        }
+    }
+    let (next, chunk_bytes) = (AtomicUsize::new(0), CHUNK_BYTES.min(most_bytes.next_power_of_two()));
+    let work = |_| {
+        let mut uploader = Uploader {
+            device,
+            stream,
+            chunk_bytes,
+            pending: Vec::new(),
+            buffers: Vec::new(),
+            bytes: 0,
+            failure: None,
+        };
+        while let (tile, None) = (next.fetch_add(1, Ordering::Relaxed), &uploader.failure)
+            && tile < tiles
+        {
+            let codestream = &codestreams[codestreams.partition_point(|one| one.first_tile <= tile) - 1];
+            codestream.try_tile(tile - codestream.first_tile, &mut uploader);
+        }
+        uploader.failure.take().map_or_else(|| uploader.flush(), Err)?;
+        Ok((uploader.buffers, uploader.bytes))
+    };
+    let threads = (0..tiles.min(rayon::current_num_threads())).into_par_iter().with_max_len(1);
+    let (buffers, bytes): (Vec<_>, Vec<_>) = threads.map(work).collect::<wavelith_cuda::Result<_>>()?;
+
+    let mut images: Vec<_> = plans.iter().map(|_| Ok(Macroblocks::default())).collect();
+    for Codestream { image, progress, .. } in codestreams {
+        let Progress { index, mut warnings, error, .. } = std::mem::take(&mut *lock(&progress));
+        match (&mut images[image], error) {
+            (Err(_), _) => {}
+            (result, Some((_, error))) => *result = Err(error),
+            (Ok(image), None) => {
+                warnings.sort_unstable();
+                image.warnings.extend(warnings.into_iter().map(|(_, warning)| warning));
+                image.indices.push(index);
+            }
+        }
+    }
+    Ok(Uploaded { images, buffers: buffers.concat(), bytes: bytes.iter().sum() })
+}
