@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure,
-    error,
+    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result, SurfaceLayout,
+    bail, ensure, error,
 };
 use wavelith_gpu::CudaDecoderSession;
 
@@ -136,6 +136,11 @@ impl Decoder {
         worth_it.then(|| self.session().ok())?.filter(|session| session.is_usable())
     }
 
+    /// Whether the CPU should try what failed on the GPU: only `Auto` may, and only if the GPU is at fault.
+    fn falls_back(&self, error: &Error) -> bool {
+        self.device == Device::Auto && matches!(error.kind(), ErrorKind::Device | ErrorKind::OutOfMemory)
+    }
+
     fn on_cpu<T>(&self, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
@@ -152,10 +157,16 @@ impl Decoder {
     pub fn decode_batch(&self, items: &[Item], options: &DecodeOptions) -> Vec<Result<DecodedImage>> {
         let images = self.threads.run(|| {
             let jobs = jobs(items, options);
-            match self.session_for(&jobs) {
-                Some(session) => gpu::decode_each(session, jobs),
-                None => Ok(self.on_cpu(|| jobs.into_par_iter().with_max_len(1).map(cpu::decode).collect())),
-            }
+            let Some(session) = self.session_for(&jobs) else {
+                return Ok(self.on_cpu(|| jobs.into_par_iter().with_max_len(1).map(cpu::decode).collect()));
+            };
+            let images =
+                gpu::decode_each(session, jobs).unwrap_or_else(|error| vec![Err(error); items.len()]);
+            let retry = |(image, item): (Result<_>, &Item)| match image {
+                Err(error) if self.falls_back(&error) => cpu::decode(item.job(options)),
+                image => image,
+            };
+            Ok(images.into_par_iter().zip(items).map(retry).collect())
         });
         images.unwrap_or_else(|error| vec![Err(error); items.len()])
     }
@@ -167,7 +178,7 @@ impl Decoder {
     pub fn decode_dense(&self, items: &[Item], options: &DecodeOptions) -> Result<DecodedBatch> {
         let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
         let layout = dense_layout(&jobs)?;
-        DecodedBatch::fill(&layout, |out| self.run_dense(jobs, &layout, out))
+        DecodedBatch::fill(&layout, |out| self.run_dense(items, options, jobs, &layout, out))
     }
 
     /// Like [`decode_dense`](Self::decode_dense), into the caller's host memory. Returns where it ran
@@ -195,27 +206,29 @@ impl Decoder {
             "host memory cannot have padding within an image"
         );
         let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
-        self.run_dense(jobs, layout, &mut out[..len])
+        self.run_dense(items, options, jobs, layout, &mut out[..len])
     }
 
-    fn run_dense(
+    fn run_dense<'a>(
         &self,
-        jobs: Vec<Result<Job>>,
+        items: &[Item<'a>],
+        options: &'a DecodeOptions,
+        mut planned: Vec<Result<Job<'a>>>,
         layout: &DenseCudaBatchLayout,
         out: &mut [u8],
     ) -> Result<(Backend, Vec<Result<Vec<String>>>)> {
         let image_len = layout.image().byte_len();
         ensure!(image_len > 0, InvalidArgument, "the images of the batch have no pixels");
         self.threads.run(|| {
-            if let Some(session) = self.session_for(&jobs) {
-                return Ok((
-                    Backend::Cuda(session.device_ordinal()),
-                    gpu::decode_into(session, jobs, layout, out)?,
-                ));
+            if let Some(session) = self.session_for(&planned) {
+                match gpu::decode_into(session, planned, layout, out) {
+                    Err(error) if self.falls_back(&error) => planned = jobs(items, options),
+                    results => return Ok((Backend::Cuda(session.device_ordinal()), results?)),
+                }
             }
             let slots = out.chunks_mut(layout.image_stride().max(image_len));
             let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();
-            Ok((Backend::Cpu, self.on_cpu(|| cpu::decode_into(&jobs, layout.image(), &mut slots))?))
+            Ok((Backend::Cpu, self.on_cpu(|| cpu::decode_into(&planned, layout.image(), &mut slots))?))
         })
     }
 }

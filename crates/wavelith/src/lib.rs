@@ -3,7 +3,6 @@
 //! ```
 //! use wavelith::{DecodeOptions, Decoder, Device};
 //!
-//! # std::env::set_current_dir("../..")?;
 //! let decoder = Decoder::new(Device::Auto)?;
 //! let image = decoder.decode("fixtures/sample.jp2", &DecodeOptions::new())?;
 //! let pixels: &[u8] = image.samples()?;
@@ -50,3 +49,7 @@ pub use wavelith_gpu::{
     CudaResidentBatchSubmission, CudaSubmission, CudaUploadCacheDiagnostics, DestinationError,
     ResidentCudaImage, SubmissionFuture,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;
