@@ -13,7 +13,7 @@ nvidia=$wheels/lib/python3/site-packages/nvidia
 python3 .ci/check_cuda_headers.py "$nvidia/cu13/include" "$nvidia/cuda_runtime/include"
 
 # The folder looks like a Python environment, so the runtime has to find the compiler by itself.
-VIRTUAL_ENV=$PWD/$wheels WAVELITH_CUDA_CACHE='' cargo test --quiet --package wavelith-cuda --test runtime -- --ignored
+VIRTUAL_ENV=$PWD/$wheels WAVELITH_CUDA_CACHE='' cargo test --quiet --package wavelith-cuda --tests -- --ignored
 
 simulator=$(cargo run --quiet --package cuda-sim)
 export WAVELITH_CUDA_DRIVER=$simulator WAVELITH_NVRTC=$simulator WAVELITH_CUDA_CACHE=''

@@ -32,6 +32,7 @@ mod driver;
 mod error;
 mod event;
 mod graph;
+mod image;
 mod kernel;
 mod launch;
 mod memory;

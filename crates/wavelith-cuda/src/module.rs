@@ -1,5 +1,6 @@
 //! Loads code into a context.
 
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::fmt;
 use std::ptr::without_provenance_mut;
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::driver::text_in;
 use crate::error::{CudaError, Result, invalid};
+use crate::image::{is_cubin, is_whole, parameter_counts};
 use crate::lock;
 use crate::native::Native;
 use crate::sys::{self, Handle, out};
@@ -46,6 +48,7 @@ impl fmt::Debug for Source<'_> {
 pub(crate) struct Module {
     pub native: Arc<Native>,
     pub raw: Handle,
+    pub parameter_counts: HashMap<String, usize>,
 }
 
 impl Module {
@@ -56,7 +59,7 @@ impl Module {
                 &crate::nvrtc::compile(text, options, native.device.compute_capability()?)?,
             ),
             Source::Ptx(text) => Self::from_image(native, text.as_bytes()),
-            Source::Cubin(image) if image.starts_with(ELF_MAGIC) => Self::from_image(native, image),
+            Source::Cubin(image) if is_cubin(image) => Self::from_image(native, image),
             Source::Cubin(_) => invalid("the cubin is not an ELF file"),
             Source::Precompiled { cubins, ptx } => {
                 // Machine code runs on its own major version, from its own minor version up.
@@ -77,8 +80,7 @@ impl Module {
     }
 
     fn from_image(native: &Arc<Native>, image: &[u8]) -> Result<Arc<Self>> {
-        if image.starts_with(ELF_MAGIC) && elf_extent(image).is_none_or(|extent| extent > image.len() as u64)
-        {
+        if is_cubin(image) && !is_whole(image) {
             return invalid("the cubin is truncated");
         }
         // The driver is given no length. It wants ELF aligned, and text ended by a zero.
@@ -100,7 +102,9 @@ impl Module {
             })
         });
         match loaded {
-            Ok(raw) => Ok(Arc::new(Self { native: native.clone(), raw })),
+            Ok(raw) => {
+                Ok(Arc::new(Self { native: native.clone(), raw, parameter_counts: parameter_counts(image) }))
+            }
             Err(CudaError::Driver { .. }) if log[0] != 0 => Err(CudaError::Compile { log: text_in(&log) }),
             Err(error) => Err(error),
         }
@@ -118,17 +122,6 @@ impl Drop for Module {
             }
         });
     }
-}
-
-const ELF_MAGIC: &[u8] = b"\x7fELF";
-
-/// Where the last of an ELF64 file's header tables ends. A cubin has them after all its sections.
-fn elf_extent(image: &[u8]) -> Option<u64> {
-    let word = |at: usize| Some(u64::from_le_bytes(*image.get(at..)?.first_chunk()?));
-    let half = |at: usize| Some(u64::from(u16::from_le_bytes(*image.get(at..)?.first_chunk()?)));
-    let table_end = |offset, entry_size, count| word(offset)?.checked_add(half(entry_size)? * half(count)?);
-    // e_phoff, e_phentsize and e_phnum; then e_shoff, e_shentsize and e_shnum.
-    Some(table_end(32, 54, 56)?.max(table_end(40, 58, 60)?))
 }
 
 type Key = (Source<'static>, &'static [&'static str]);

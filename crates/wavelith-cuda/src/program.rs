@@ -160,30 +160,34 @@ impl Function {
     }
 
     /// The bytes of each real parameter, if the driver can tell.
-    fn parameter_sizes(&self) -> Result<Option<Vec<usize>>> {
+    fn parameter_sizes(&self, declared: usize) -> Result<Option<Vec<usize>>> {
+        // The driver shows where the parameters end only by failing, which `compute-sanitizer` reports
+        // as an error. So it is not asked if the image confirms the declared count.
+        let confirmed = self.module.parameter_counts.get(self.name).filter(|&&count| count == declared);
         self.native().run(|api| {
             let (mut sizes, mut offset) = (Vec::new(), 0);
-            loop {
+            while confirmed != Some(&sizes.len()) {
                 // SAFETY: the function is alive, and both places are valid.
                 match out(|bytes| unsafe {
                     api.cuFuncGetParamInfo(self.raw, sizes.len(), &raw mut offset, bytes)
                 }) {
                     Ok(bytes) => sizes.push(bytes),
                     Err(Failure::Missing { .. }) => return Ok(None),
-                    // The driver has no other way to say how many there are.
-                    Err(failure) if failure.is(sys::CUDA_ERROR_INVALID_VALUE) => return Ok(Some(sizes)),
+                    Err(failure) if failure.is(sys::CUDA_ERROR_INVALID_VALUE) => break,
                     Err(failure) => return Err(failure),
                 }
             }
+            Ok(Some(sizes))
         })
     }
 
     fn check_signature(&self, declared: &[(usize, String)]) -> Result<()> {
-        let Some(sizes) = self.parameter_sizes()? else { return Ok(()) };
+        let passed = declared.iter().enumerate().filter(|(_, (bytes, _))| *bytes > 0);
+        let Some(sizes) = self.parameter_sizes(passed.clone().count())? else { return Ok(()) };
         let mismatch =
             |argument, reason| Err(CudaError::ArgumentMismatch { kernel: self.name, argument, reason });
         let mut real = sizes.iter();
-        for (index, (bytes, what)) in declared.iter().enumerate().filter(|(_, (bytes, _))| *bytes > 0) {
+        for (index, (bytes, what)) in passed {
             match real.next() {
                 Some(size) if size == bytes => {}
                 Some(size) => {

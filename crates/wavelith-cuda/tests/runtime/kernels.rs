@@ -7,6 +7,9 @@ use crate::common::{Mix, Rig, Target, kernel, mixed, refused};
 kernel!(Reverse, "test_reverse", (Out<u32>, u32, u32));
 kernel!(Intrinsics, "test_intrinsics", (Out<u32>, u32));
 
+const EMPTY_MIX: &str = ".version 7.0\n.target sm_75\n.address_size 64\n\
+    .visible .entry test_mix(.param .u64 a, .param .u64 b, .param .u32 c, .param .u32 d) { ret; }";
+
 #[test]
 fn values_structures_and_buffers_reach_the_kernel() -> Result<()> {
     let rig = Rig::new()?;
@@ -197,15 +200,10 @@ fn launch_bounds_and_occupancy_are_reported() -> Result<()> {
 #[test]
 fn precompiled_code_loads_and_damaged_code_is_refused() -> Result<()> {
     let rig = Rig::new()?;
-    let Source::Cuda(text) = Mix::SOURCE else { unreachable!() };
     // SAFETY: whatever loads is the declared kernel.
     let load = |source| unsafe { CudaProgram::<Mix>::from_source(&rig.context, source, &[]) };
-    // No device is this new, so the compiler gives PTX; it suits no real device either.
-    let future_ptx = String::from_utf8(nvrtc::compile(text, &[], (99, 0))?).unwrap();
-    assert!(future_ptx.contains(".version"));
 
-    let ptx = ".version 7.0\n.target sm_75\n.address_size 64\n\
-        .visible .entry test_mix(.param .u64 a, .param .u64 b, .param .u32 c, .param .u32 d) { ret; }";
+    let ptx = EMPTY_MIX;
     load(Source::Ptx(ptx))?;
     load(Source::Precompiled { cubins: &[(10, b"for another device")], ptx })?;
 
@@ -233,5 +231,19 @@ fn the_cubin_that_suits_the_device_is_chosen_and_one_module_serves_its_kernels()
     };
     load(0)?;
     refused(load(1), "not an ELF file");
+    Ok(())
+}
+
+#[test]
+fn a_right_declaration_is_checked_without_a_failing_driver_call() -> Result<()> {
+    kernel!(TooFew, "test_mix", (Out<u32>, In<u32>, u32));
+    let Some(sim) = cuda_sim::simulator() else { return Ok(()) };
+    let (context, source) = (&Rig::new()?.context, Source::Ptx(EMPTY_MIX));
+    // SAFETY: neither is launched.
+    unsafe {
+        let calls = sim.calls(|| drop(CudaProgram::<Mix>::from_source(context, source, &[]).unwrap()));
+        assert_eq!(calls.iter().filter(|&&call| call == "cuFuncGetParamInfo").count(), 4);
+        refused(CudaProgram::<TooFew>::from_source(context, source, &[]), "argument 3");
+    }
     Ok(())
 }
