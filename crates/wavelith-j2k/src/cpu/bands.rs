@@ -100,7 +100,11 @@ impl Coefficients {
     pub fn rows<'a>(&'a self, tile: &'a Tile, band: usize, rect: Rect) -> BandRows<'a> {
         let band = &tile.bands()[band];
         let range = if rect.is_empty() { 0..0 } else { blocks_holding(tile, band, rect) };
-        BandRows { band, rect, blocks: &tile.blocks()[range.clone()], words: &self.blocks[range] }
+        let row = &tile.blocks()[range.clone()][..range.len().min(band.blocks_across as usize)];
+        let first = row.partition_point(|block| block.x + u32::from(block.width) <= rect.x0);
+        let (count, range) =
+            (row.partition_point(|block| block.x < rect.x1) - first, range.start + first..range.end);
+        BandRows { band, rect, blocks: &tile.blocks()[range.clone()], words: &self.blocks[range], count }
     }
 }
 
@@ -109,9 +113,11 @@ pub(super) struct BandRows<'a> {
     band: &'a Band,
     /// The rows that are left.
     rect: Rect,
-    /// The blocks from the current row of them on.
+    /// The blocks from the first that the current row crosses.
     blocks: &'a [Block],
     words: &'a [Option<Buffer>],
+    /// The blocks that a row crosses.
+    count: usize,
 }
 
 impl BandRows<'_> {
@@ -127,11 +133,8 @@ impl BandRows<'_> {
             (self.blocks, self.words) = (&self.blocks[across..], &self.words[across..]);
         }
         self.rect.y0 += 1;
-        for (block, words) in self.blocks[..across].iter().zip(self.words) {
+        for (block, words) in self.blocks[..self.count].iter().zip(self.words) {
             let (x0, x1) = (block.x.max(rect.x0), rect.x1.min(block.x + u32::from(block.width)));
-            if x0 >= x1 {
-                continue;
-            }
             let len = padded((x1 - x0) as usize);
             let out = &mut line[(x0 - rect.x0) as usize..][..len];
             match words {

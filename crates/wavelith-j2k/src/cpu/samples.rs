@@ -65,9 +65,6 @@ pub(super) struct Channels {
     pub depths: [Depth; MAX_CHANNELS],
     /// Whether the first three take the colour transform.
     pub transforms_colour: bool,
-    /// The output's column where rows start, and their length.
-    pub x: u32,
-    pub width: usize,
 }
 
 /// A run of finished samples for each channel.
@@ -81,19 +78,20 @@ impl Default for Runs {
 }
 
 impl Channels {
-    /// Stores row `y` of the output. The `rows` are padded to whole vectors.
+    /// Stores `width` pixels from `[x, y]` on. The `rows` are padded to whole vectors.
     #[inline(always)]
     pub fn store<S: Simd, const N: usize>(
         &self,
         simd: S,
         rows: &[&[i32]],
-        y: u32,
+        [x, y]: [u32; 2],
+        width: usize,
         runs: &mut Runs,
         writer: &mut Writer,
     ) {
         let (depths, transforms_colour) = (self.depths, self.transforms_colour);
-        for start in (0..self.width).step_by(RUN) {
-            let len = RUN.min(self.width - start);
+        for start in (0..width).step_by(RUN) {
+            let len = RUN.min(width - start);
             let rows: [_; N] = std::array::from_fn(|channel| &rows[channel][start..]);
             for at in (0..len).step_by(S::i32s::LEN) {
                 let mut words = [S::i32s::splat(simd, 0); MAX_CHANNELS];
@@ -108,7 +106,7 @@ impl Channels {
                     store(depths[channel].sample::<S>(words[channel]), &mut runs.0[channel], at);
                 }
             }
-            runs.store(simd, writer, self.first..self.first + N, [self.x + start as u32, y], len);
+            runs.store(simd, writer, self.first..self.first + N, [x + start as u32, y], len);
         }
     }
 }

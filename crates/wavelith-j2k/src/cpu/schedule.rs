@@ -29,8 +29,10 @@ const MIN_STRIP_ROWS: u32 = 32;
 /// Less work than this is not worth waking another thread for.
 const MIN_STRIP_SAMPLES: u64 = 1 << 15;
 const MIN_PARALLEL_JOBS: usize = 4;
-/// A thread frees its buffers for rows when they pass this size.
-const MAX_KEPT_ROW_BYTES: usize = 1 << 20;
+/// A strip is synthesised in parts no wider than this, whose rows stay in the cache.
+const MAX_COLUMNS: u32 = 2048;
+/// The parts start at multiples of this, which are usually the edges of blocks.
+const COLUMN_STEP: u32 = 128;
 
 thread_local! {
     /// Taken for as long as a tile lasts. A thread that waits in rayon may start another meanwhile.
@@ -141,13 +143,7 @@ fn groups<'a, S: Simd>(simd: S, plan: &'a Plan, tile: &'a Tile) -> impl Iterator
             *depth = Depth::new(format, component.reversible);
         }
         let transforms_colour = first == 0 && tile.transforms_colour();
-        let channels = Channels {
-            first,
-            depths,
-            transforms_colour,
-            x: lead.place[0],
-            width: lead.rect.width() as usize,
-        };
+        let channels = Channels { first, depths, transforms_colour };
         (!lead.rect.is_empty()).then_some(Group { simd, plan, tile, components, channels })
     })
 }
@@ -221,25 +217,43 @@ impl<S: Simd> Group<'_, S> {
     }
 
     fn synthesise(&self, coefficients: &Coefficients, rows: Range<u32>, writer: &mut Writer) -> Result<()> {
-        let (simd, channels, part) = (self.simd, &self.channels, self.part(&rows));
+        let whole = self.part(&rows);
+        let width = whole.width().div_ceil(whole.width().div_ceil(MAX_COLUMNS)).next_multiple_of(COLUMN_STEP);
+        (whole.x0..whole.x1).step_by(width as usize).try_for_each(|x0| {
+            let part = Rect { x0, x1: whole.x1.min(x0.saturating_add(width)), ..whole };
+            self.synthesise_part(
+                coefficients,
+                part,
+                [self.components[0].place[0] + (x0 - whole.x0), rows.start],
+                writer,
+            )
+        })
+    }
+
+    /// Makes `part` of the components, which goes to `[x, y]` of the output.
+    fn synthesise_part(
+        &self,
+        coefficients: &Coefficients,
+        part: Rect,
+        [x, y]: [u32; 2],
+        writer: &mut Writer,
+    ) -> Result<()> {
+        let (simd, channels, width) = (self.simd, &self.channels, part.width() as usize);
         ROW_BUFFERS.with_borrow_mut(|(buffers, runs)| {
             let source = |(component, buffer)| Rows::new(coefficients, self.tile, component, part, buffer);
             let mut sources =
                 self.components.iter().zip(&mut *buffers).map(source).collect::<Result<Vec<_>>>()?;
-            for y in rows {
+            for y in y..y + part.height() {
                 let mut lines: [&[i32]; MAX_CHANNELS] = Default::default();
                 for (line, source) in lines.iter_mut().zip(&mut sources) {
                     *line = source.next(simd);
                 }
                 match self.components.len() {
-                    1 => vectorized!(simd, channels.store::<S, 1>(simd, &lines, y, runs, writer)),
-                    2 => vectorized!(simd, channels.store::<S, 2>(simd, &lines, y, runs, writer)),
-                    3 => vectorized!(simd, channels.store::<S, 3>(simd, &lines, y, runs, writer)),
-                    _ => vectorized!(simd, channels.store::<S, 4>(simd, &lines, y, runs, writer)),
+                    1 => vectorized!(simd, channels.store::<S, 1>(simd, &lines, [x, y], width, runs, writer)),
+                    2 => vectorized!(simd, channels.store::<S, 2>(simd, &lines, [x, y], width, runs, writer)),
+                    3 => vectorized!(simd, channels.store::<S, 3>(simd, &lines, [x, y], width, runs, writer)),
+                    _ => vectorized!(simd, channels.store::<S, 4>(simd, &lines, [x, y], width, runs, writer)),
                 }
-            }
-            if buffers[0].byte_len() > MAX_KEPT_ROW_BYTES {
-                *buffers = Default::default();
             }
             Ok(())
         })

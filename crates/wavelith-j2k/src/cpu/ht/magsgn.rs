@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use super::bits::View;
 use super::vlc::{E_1, E_K, GAMMA, Quads, RESIDUAL, RHO};
-use crate::cpu::simd::{LANES, load, preceding, store};
+use crate::cpu::simd::{LANES, load, preceding, store, vectorized};
 
 /// The largest exponent bound for which one vector of the stream holds the bits of all its lanes.
 const NARROW_BOUND: u32 = 15;
@@ -67,7 +67,7 @@ impl<S: Simd> Decoder<'_, S> {
     /// Decodes a vector of columns. `quads` has each column's quad, and `above` the `v` of the row
     /// above, between the vectors on either side. Returns the words of both rows, and the lower's `v`.
     #[inline(always)]
-    fn columns(&mut self, quads: S::u32s, above: [S::u32s; 3]) -> [S::u32s; 3] {
+    fn columns<const WIDE: bool>(&mut self, quads: S::u32s, above: [S::u32s; 3]) -> [S::u32s; 3] {
         let simd = self.simd;
         let one = S::u32s::splat(simd, 1);
 
@@ -94,7 +94,7 @@ impl<S: Simd> Decoder<'_, S> {
         let ends = prefix_sum::<S>(lens[0] + lens[1]);
         let lower = ends - lens[1] + (self.position % 8) as u32;
         let starts = [lower - lens[0], lower];
-        let mut values = if bound.simd_gt(NARROW_BOUND).any_true() {
+        let mut values = if WIDE && bound.simd_gt(NARROW_BOUND).any_true() {
             let [upper, lower] =
                 gather_bits(self.stream, self.position / 8 * 8, [starts[0].to_array(), starts[1].to_array()]);
             [S::u32s::load_array(simd, upper), S::u32s::load_array(simd, lower)]
@@ -106,20 +106,34 @@ impl<S: Simd> Decoder<'_, S> {
 
         let mut words = values;
         for row in 0..2 {
-            let top = one << lens[row];
-            let implied = (patterns & (1 << (E_1 + row as u32))).simd_ne(0);
-            let coded = values[row] & (top - 1);
-            values[row] = implied.select(coded | top, coded);
+            let implied = patterns >> (E_1 + row as u32) & 1;
+            values[row] = values[row] & !(S::u32s::splat(simd, !0) << lens[row]) | implied << lens[row];
             // `v` is twice the magnitude less one, plus the sign.
-            words[row] = significant[row].select(values[row] + 2, values[row]);
+            words[row] = values[row] + significant[row].select(one + one, S::u32s::splat(simd, 0));
         }
         [words[0], words[1], values[1]]
     }
 }
 
 /// Writes two rows of `words` for each row of quads, and returns the largest exponent bound.
-#[inline(always)]
 pub(super) fn decode<S: Simd>(
+    simd: S,
+    quads: &Quads,
+    stream: View,
+    edge: &mut Edge,
+    words: &mut [u32],
+    stride: usize,
+) -> u32 {
+    // The mere chance of a call to `gather_bits` costs the loop its registers.
+    match vectorized!(simd, rows::<S, false>(simd, quads, stream, edge, words, stride)) {
+        bound @ ..=NARROW_BOUND => bound,
+        _ => vectorized!(simd, rows::<S, true>(simd, quads, stream, edge, words, stride)),
+    }
+}
+
+/// Unless `WIDE`, this gives up after a row with a bound above [`NARROW_BOUND`].
+#[inline(always)]
+fn rows<S: Simd, const WIDE: bool>(
     simd: S,
     quads: &Quads,
     stream: View,
@@ -147,11 +161,14 @@ pub(super) fn decode<S: Simd>(
             let quads: S::u32s = load(simd, quad_row, at * lanes / 2);
             let edge = &mut edge[at * lanes..][..2 * lanes];
             let right = load(simd, edge, lanes);
-            let [top, bottom, values] = decoder.columns(quads.zip_low(quads), [left, own, right]);
+            let [top, bottom, values] = decoder.columns::<WIDE>(quads.zip_low(quads), [left, own, right]);
             top.store_slice(upper);
             bottom.store_slice(lower);
             store(values, edge, 0);
             (left, own) = (own, right);
+        }
+        if !WIDE && decoder.largest.simd_gt(NARROW_BOUND).any_true() {
+            break;
         }
     }
     decoder.largest.reduce_max()

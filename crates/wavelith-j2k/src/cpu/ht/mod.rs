@@ -68,7 +68,7 @@ pub(super) fn decode<S: Simd>(simd: S, blocks: &mut [Coded], scratch: &mut Scrat
             continue;
         };
         vectorized!(simd, stream.read_forwards(simd, magnitudes, 0xFF));
-        let bound = vectorized!(simd, magsgn::decode(simd, quads, stream.view(), edge, words, stride(block)));
+        let bound = magsgn::decode(simd, quads, stream.view(), edge, words, stride(block));
         if bound > MAX_BOUND.min(u32::from(band.planes - block.planes) + 2) {
             **fault = Some("a magnitude has more bits than its band");
         } else if block.passes > 1 {
