@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+# /// script
+# requires-python = ">=3.12"
+# dependencies = ["imagecodecs>=2026.11.11", "nvidia-nvjpeg2k-cu12==0.12.0.58", "pillow", "tifffile"]
+# ///
+"""Time Wavelith beside nvJPEG2000 on workloads cut from your pictures, and print Markdown tables.
+
+Pictures named slide, ct, xray, photo and sentinel take those roles. For a role without one, the first
+picture of its kind stands in: 8-bit RGB for slide and photo, gray for the others.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from workloads import WORKLOADS, find_picture, write
+
+ROOT = Path(__file__).resolve().parent.parent
+#: nvJPEG2000 decodes one image a call, so this many show its steady rate.
+PEER_BATCH = 1024
+
+
+def output_of(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def build_peer(work: Path) -> Path | None:
+    wheel = next((path for folder in sys.path if (path := Path(folder, "nvidia/nvjpeg2k")).exists()), None)
+    if not (wheel and shutil.which("nvcc")):
+        print("nvJPEG2000 is left out: it needs nvcc and the nvidia-nvjpeg2k-cu12 wheel", file=sys.stderr)
+        return None
+    peer, source = work / "nvjpeg2k_bench", ROOT / "bench/nvjpeg2k_bench.cpp"
+    linking = [f"-L{wheel}/lib", "-l:libnvjpeg2k.so.0", "-Xlinker", f"-rpath={wheel}/lib"]
+    output_of("nvcc", "-O2", "-std=c++17", f"-I{wheel}/include", source, "-o", peer, *linking)
+    return peer
+
+
+def peer_rate(peer: Path, folder: Path, batch: int) -> float:
+    return float(re.findall(r"(\d+) Mpixel/s", output_of(peer, folder, min(batch, PEER_BATCH)))[0])
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pictures", type=Path, help="a folder of pictures")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="default: all of " + ", ".join(WORKLOADS))
+    parser.add_argument("--work", type=Path, default=ROOT / "target/workloads", help="workloads in it are reused")
+    parser.add_argument("--fraction", type=float, default=1.0, help="the share of each workload's files to write")
+    parser.add_argument("--program", type=Path, help="a built wavelith (default: build it with cargo)")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.names) - set(WORKLOADS):
+        parser.error(f"there is no workload {', '.join(sorted(unknown))}")
+    if not args.program:
+        output_of("cargo", "build", "--release", "--manifest-path", ROOT / "Cargo.toml")
+    program = args.program or ROOT / "target/release/wavelith"
+
+    def bench(name: str, batch: int, *options: object) -> Any:
+        return json.loads(output_of(program, "bench", args.work / name, "--device=cuda", "--json", f"--batch={batch}", *options))
+
+    def prepare(name: str) -> int:
+        """The workload's number of files, or 0 if no picture suits it."""
+        folder = args.work / name
+        if not folder.exists() and (picture := find_picture(args.pictures, WORKLOADS[name].picture)):
+            write(name, picture, folder, args.fraction)
+        return len(list(folder.glob("*")))
+
+    files = {name: prepare(name) for name in args.names or WORKLOADS}
+    if not any(files.values()):
+        parser.error(f"{args.pictures} has no 8-bit RGB or gray picture for these workloads")
+    plain = [name for name in files if files[name] and not WORKLOADS[name].like]
+    peer = build_peer(args.work) if plain else None
+
+    heading("workload", "images", "ms", "Mpixel/s", "nvJPEG2000", "ratio", "4 threads", "to the host", "stages, ms")
+    for name in plain:
+        small = WORKLOADS[name].small_batch
+        for batch in [files[name], *([small] if small and small < files[name] else [])]:
+            ours, theirs = bench(name, batch, "--stages"), peer and peer_rate(peer, args.work / name, batch)
+            rate = ours["mpixels_per_second"]
+            others = [bench(name, batch, option)["mpixels_per_second"] for option in ("--threads=4", "--to-host")]
+            stages = ", ".join(f"{stage} {time:.2f}" for stage, time in ours["stages"].items())
+            ratio = f"{rate / theirs:.1f}x" if theirs else "-"
+            row(f"`{name}`", batch, f"{ours['milliseconds']:.2f}", rate, theirs or "-", ratio, *others, stages)
+
+    heading("variation", "images", "Mpixel/s", "share of the plain workload's rate")
+    for name, batch in files.items():
+        if batch and (like := WORKLOADS[name].like) and prepare(like):
+            varied, usual = (bench(which, batch)["mpixels_per_second"] for which in (name, like))
+            row(f"`{name}`", batch, varied, f"{varied / usual:.0%}")
+
+
+if __name__ == "__main__":
+    main()
