@@ -52,6 +52,7 @@ mod sys;
 mod transfer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 pub use bytemuck::{Pod, Zeroable};
 
@@ -79,5 +80,20 @@ pub use transfer::{Transfer, TransferFuture};
 /// No caller's code runs under this crate's locks, so a poisoned one still guards whole data.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.try_lock().unwrap_or_else(|_| lock_contended(mutex))
+}
+
+/// Locks are held for a driver call or two, and in a virtual machine a sleeping thread takes ten times
+/// as long to wake, with every other waiter in line behind it. So waiters stay awake for a while.
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    const PATIENCE: Duration = Duration::from_micros(500);
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+        std::thread::yield_now();
+    }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

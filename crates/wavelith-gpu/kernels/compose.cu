@@ -48,9 +48,11 @@ template <int kChannels> DEVICE void composeRuns(const ComposeTask& task, u32 fi
 }  // namespace
 
 // A thread block takes kComposeRuns consecutive runs of one task.
-KERNEL __launch_bounds__(kComposeThreads) compose(ComposeArgs args) {
+KERNEL __launch_bounds__(kComposeThreads) compose(TaskArgs args) {
   __shared__ ComposeTask task;
-  const u64* from = (const u64*)(global(args.tasks) + global(args.owners)[blockIdx.x]);
+  const Slice slice = global(args.slices)[blockIdx.y];
+  if (blockIdx.x >= slice.count) return;
+  const u64* from = (const u64*)((const ComposeTask*)global(slice.tasks) + global(slice.owners)[blockIdx.x]);
   if (threadIdx.x < sizeof(task) / sizeof(u64)) ((u64*)&task)[threadIdx.x] = from[threadIdx.x];
   __syncthreads();
   const u32 firstRun = (blockIdx.x - task.firstGroup) * kComposeRuns;

@@ -218,7 +218,7 @@ DEVICE void storeQuad(const BlockArgs& args, const Job& job, int row, int quad, 
 // This thread's block, if it has one. With few blocks, few lanes of each warp work, so they diverge less.
 DEVICE const Job* ownJob(const BlockArgs& args) {
   const u32 lane = threadIdx.x % kWarpSize, index = (blockIdx.x * kBlockThreads + threadIdx.x) / kWarpSize * args.lanes + lane;
-  return lane < args.lanes && index < args.count ? global(args.jobs) + global(args.order)[index] : nullptr;
+  return lane < args.lanes && index < args.count ? global(global(args.order)[index]) : nullptr;
 }
 
 }  // namespace
@@ -264,7 +264,7 @@ KERNEL __launch_bounds__(kBlockThreads) htSamples(BlockArgs args) {
   const Warp warp = global(args.warps)[index];
   const Team team{warp.extent, lane & (warp.extent - 1u)};
   const u32 firstLane = lane - team.member, slot = firstLane / team.size;
-  Job job = global(args.jobs)[global(args.order)[warp.first + min(slot, warp.count - 1u)]];
+  Job job = *global(global(args.order)[warp.first + min(slot, warp.count - 1u)]);
   if (slot >= warp.count) job.passes = job.height = 0, job.len = 0;
   const Shape shape(args, job);
   const Segments segments(job);

@@ -49,7 +49,9 @@ template <bool solo> struct BlockDecoder {
     }
     if (raw) Pass<kind, solo, kind != kCleanup>{args.factors, lane, startsPlane}.run(live);
     else Pass<kind, solo>{args.factors, lane, startsPlane}.run(live);
-    if (kind == kCleanup && (style & kSegmentation) && live && !readsSegmentationSymbol()) {
+    // Rate control may cut a block's last symbol short, so that one counts only if no pass is missing.
+    const auto isWhole = [&] { return index + 3 < passes || passes == 3 * job.planes - 2; };
+    if (kind == kCleanup && (style & kSegmentation) && live && !readsSegmentationSymbol() && isWhole()) {
       reportDamage(args, job, kBadSegmentationSymbol);
       damaged = true;
     }
@@ -83,7 +85,7 @@ template <bool solo> struct BlockDecoder {
 template <bool solo> DEVICE void decodeWarp(const BlockArgs& args, u32 index, u32 lane, u32* contexts) {
   const Warp warp = global(args.warps)[index];
   const u32 slot = min(lane, warp.count - 1u);  // spare lanes stay for the votes, with no passes
-  const Job& job = global(args.jobs)[global(args.order)[warp.first + slot]];
+  const Job& job = *global(global(args.order)[warp.first + slot]);
   BlockDecoder<solo>{args, job, Lane<solo>(BlockState(args, warp, slot, job)), lane == slot ? job.passes : 0}.decode(contexts);
 }
 
@@ -171,7 +173,7 @@ KERNEL __launch_bounds__(kAssembleThreads) mqAssemble(BlockArgs args) {
   const u32 team = threadIdx.x / kTeam, turn = team / together;
   if (turn >= turns) return;
   for (u32 slot = team % together; slot < warp.count; slot += together) {
-    const Job job = global(args.jobs)[global(args.order)[warp.first + slot]];
+    const Job job = *global(global(args.order)[warp.first + slot]);
     const BlockState state(args, warp, slot, job);
 #pragma unroll 1
     for (int index = turn * kTeam + threadIdx.x % kTeam; index < 2 * state.cells; index += turns * kTeam)

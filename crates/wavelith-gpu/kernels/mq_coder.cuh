@@ -28,11 +28,12 @@ struct Mq {
 
   // Takes up to four bytes and stops after an FF, so only the first byte can be stuffed or a marker.
   // On any data, `position` stops one byte past the end.
-  DEVICE void refill() {
+  DEVICE void refill(bool raw = false) {
     if (spare > kMaxSpare - 8) return;
     const u32 bytesLeft = min(max(int(end - position), 0), 4);
     u32 bytes = __funnelshift_r(word, nextWord, position * 8) | __funnelshift_lc(0, ~0u, 8 * bytesLeft);
     const bool marker = afterFF && (bytes & 0xff) > 0x8f;  // from here on, as past the end, feed ones
+    if (raw && afterFF) bytes &= ~0x80u;  // the stuffed bit of an arithmetic code is a carry, but a raw one is dropped
     if (marker) bytes = ~0u;
     const u32 ff = (~bytes - 0x01010101) & bytes & 0x80808080;  // its lowest bit marks the first FF
     const u32 fitting = __funnelshift_rc(~0u, 0, max(spare + 32 - kMaxSpare + 7, 0) & ~7);

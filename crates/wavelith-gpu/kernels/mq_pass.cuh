@@ -191,7 +191,7 @@ template <PassKind kind, bool solo, bool raw = false> struct Pass {
       const uint2 below = load(lane.samples, ahead + stripe);
       const uint2 history = kind == kSignificance ? uint2{} : load(lane.history, at + lane.stride);
       // All lanes refill when one must: it costs the warp the same, and puts off the next refill.
-      if (anyLane<solo>(mq.spare < kStepBits + kRefillEarly && at < end)) mq.refill();
+      if (anyLane<solo>(mq.spare < kStepBits + kRefillEarly && at < end)) mq.refill(raw);
       takeSteps();
       if (mayFinish && !todo) enterCell(leaveCell(), Cell::of(cell, above, visible(below)), history, end);
     }

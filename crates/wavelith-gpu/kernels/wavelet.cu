@@ -159,11 +159,12 @@ template <class Filter, int kComponents> DEVICE void finish(const FinishTask& ta
 }
 
 // Copies this warp's task to shared memory, where reading a field is cheap enough not to hold it in a register.
-template <class Task> DEVICE const Task* taskOf(const WaveletArgs& args, u32 warp) {
+template <class Task> DEVICE const Task* taskOf(const TaskArgs& args, u32 warp) {
   __shared__ Task tasks[kWaveletThreads / kWarpSize];
-  if (warp >= args.warpCount) return nullptr;
+  const Slice slice = global(args.slices)[blockIdx.y];
+  if (warp >= slice.count) return nullptr;
   Task* const task = tasks + threadIdx.x / kWarpSize;
-  const u32* const from = (const u32*)((const Task*)global(args.tasks) + global(args.owners)[warp]);
+  const u32* const from = (const u32*)((const Task*)global(slice.tasks) + global(slice.owners)[warp]);
   for (u32 i = threadIdx.x % kWarpSize; i < sizeof(Task) / sizeof(u32); i += kWarpSize) ((u32*)task)[i] = from[i];
   __syncwarp();
   return task;
@@ -171,7 +172,7 @@ template <class Task> DEVICE const Task* taskOf(const WaveletArgs& args, u32 war
 
 DEVICE u32 warpIndex() { return blockIdx.x * (kWaveletThreads / kWarpSize) + threadIdx.x / kWarpSize; }
 
-template <int kComponents> DEVICE void finishWarp(const WaveletArgs& args) {
+template <int kComponents> DEVICE void finishWarp(const TaskArgs& args) {
   const FinishTask* task = taskOf<FinishTask>(args, warpIndex());
   if (!task) return;
   if (task->synthesis.reversible) finish<Reversible, kComponents>(*task, global(args.scratch), warpIndex());
@@ -180,13 +181,13 @@ template <int kComponents> DEVICE void finishWarp(const WaveletArgs& args) {
 
 }  // namespace
 
-KERNEL __launch_bounds__(kWaveletThreads) waveletLevel(WaveletArgs args) {
+KERNEL __launch_bounds__(kWaveletThreads) waveletLevel(TaskArgs args) {
   const LevelTask* task = taskOf<LevelTask>(args, warpIndex());
   if (!task) return;
   if (task->synthesis.reversible) level<Reversible>(*task, global(args.scratch), warpIndex());
   else level<Irreversible>(*task, global(args.scratch), warpIndex());
 }
 
-KERNEL __launch_bounds__(kWaveletThreads) finishOne(WaveletArgs args) { finishWarp<1>(args); }
+KERNEL __launch_bounds__(kWaveletThreads) finishOne(TaskArgs args) { finishWarp<1>(args); }
 
-KERNEL __launch_bounds__(kWaveletThreads, 4) finishThree(WaveletArgs args) { finishWarp<3>(args); }
+KERNEL __launch_bounds__(kWaveletThreads, 4) finishThree(TaskArgs args) { finishWarp<3>(args); }

@@ -1,6 +1,6 @@
 //! Keeps the payloads of submitted plans on the device.
 //!
-//! A wave uploads its payloads into a few buffers in any case, so caching them only means keeping
+//! A bundle uploads its payloads into a few buffers in any case, so caching them only means keeping
 //! those. Its plans share the ownership: they go back to the pool with the last of them, and plans
 //! that are used once cost nothing.
 
@@ -43,7 +43,7 @@ pub enum Contents {
     Macroblocks(jxr::Macroblocks),
 }
 
-/// The payloads that one wave uploaded.
+/// The payloads that one bundle uploaded.
 #[derive(Debug)]
 struct Upload {
     /// `None` once evicted.
@@ -92,7 +92,7 @@ impl UploadCache {
         lock(&upload.buffers).clone().map(|buffers| (buffers, contents.clone()))
     }
 
-    /// Counts one wave's look-ups.
+    /// Counts one bundle's look-ups.
     pub fn count(&self, hits: usize, misses: usize, uploaded_bytes: usize) {
         let counters = &mut lock(&self.state).counters;
         counters.hits += hits as u64;

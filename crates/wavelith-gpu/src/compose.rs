@@ -25,10 +25,10 @@ fn plain(surface: Surface, index: usize, from: [u32; 2]) -> Source {
 }
 
 /// Adds a task of `width` x `height` pixels, whose other fields `fill` sets.
-fn push(tables: &mut Tables, [width, height]: [u32; 2], fill: impl FnOnce(&mut ComposeTask)) {
+fn push(tables: &mut Tables, launch: Launch, [width, height]: [u32; 2], fill: impl FnOnce(&mut ComposeTask)) {
     let runs = u64::from(width.div_ceil(RUN as u32)) * u64::from(height);
     let first_group =
-        tables.assign(Launch::Compose, tables.composes.next(), runs.div_ceil(COMPOSE_RUNS.into()) as u32);
+        tables.assign(launch, tables.composes.next(), runs.div_ceil(COMPOSE_RUNS.into()) as u32);
     tables.composes.push(|| {
         let mut task = ComposeTask { width, height, first_group, ..ComposeTask::zeroed() };
         fill(&mut task);
@@ -38,12 +38,13 @@ fn push(tables: &mut Tables, [width, height]: [u32; 2], fill: impl FnOnce(&mut C
 
 fn copy_channels(
     tables: &mut Tables,
+    launch: Launch,
     channels: Range<usize>,
     (from, start): (Surface, [u32; 2]),
     to: Surface,
     place: Region,
 ) {
-    push(tables, [place.width, place.height], |task| {
+    push(tables, launch, [place.width, place.height], |task| {
         task.source_type = from.layout.sample_type() as u8;
         task.target = to.target(channels.clone(), [place.x, place.y], None);
         task.sources.iter_mut().zip(channels).for_each(|(source, index)| *source = plain(from, index, start));
@@ -53,7 +54,7 @@ fn copy_channels(
 /// Copies pixels from `start` on to `place`. Past its edges, `from` repeats its last column and row.
 pub fn paste(tables: &mut Tables, from: Surface, start: [u32; 2], to: Surface, place: Region) {
     for channels in groups(to.layout.channels().len(), |_| true) {
-        copy_channels(tables, channels, (from, start), to, place);
+        copy_channels(tables, Launch::Paste, channels, (from, start), to, place);
     }
 }
 
@@ -65,7 +66,7 @@ pub fn copy(tables: &mut Tables, from: Surface, to: Surface) {
     for channels in groups(to.layout.channels().len(), |first| {
         (first..first + 3).all(|index| whole(index) == whole(first))
     }) {
-        copy_channels(tables, channels.clone(), (from, [0, 0]), to, whole(channels.start));
+        copy_channels(tables, Launch::Compose, channels.clone(), (from, [0, 0]), to, whole(channels.start));
     }
 }
 
@@ -93,7 +94,7 @@ pub fn picture(
                 tables.payload.extend(bytemuck::cast_slice(&described.palette));
             }
         }
-        push(tables, [to.layout.width(), to.layout.height()], |task| {
+        push(tables, Launch::Compose, [to.layout.width(), to.layout.height()], |task| {
             (task.sources, task.source_type) = (sources, components.layout.sample_type() as u8);
             task.rewraps_signed = output.native().is_signed().into();
             if let Some(ycc) = compose.ycc.filter(|_| channels.start == 0) {

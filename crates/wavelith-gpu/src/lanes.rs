@@ -44,7 +44,6 @@ impl State {
 #[derive(Debug)]
 pub struct Lanes {
     lanes: Vec<Lane>,
-    copies: Stream,
     state: Mutex<State>,
 }
 
@@ -52,21 +51,17 @@ impl Lanes {
     pub fn new(context: &CudaContext, budget: usize) -> Result<Self> {
         let lane = |_| Ok(Lane { stream: Stream::new(context)?, launching: Mutex::default() });
         let state = Mutex::new(State { scratch: Default::default(), next: 0, budget });
-        Ok(Self {
-            lanes: (0..LANE_COUNT).map(lane).collect::<Result<_>>()?,
-            copies: Stream::new(context)?,
-            state,
-        })
+        Ok(Self { lanes: (0..LANE_COUNT).map(lane).collect::<Result<_>>()?, state })
     }
 
     /// Starts a submission. If the first lane is idle it begins there, so that a loop that waits for
     /// each batch always uses the same scratch memory.
-    pub fn begin(&self) -> Result<&Stream> {
+    pub fn begin(&self) -> Result<()> {
         let is_idle = self.lanes[0].stream.query()?;
         let mut state = lock(&self.state);
         state.make_room(0);
         state.next = if is_idle { 0 } else { state.next };
-        Ok(&self.lanes[state.next].stream)
+        Ok(())
     }
 
     /// The next lane, with at least `bytes` of scratch memory.
@@ -94,11 +89,6 @@ impl Lanes {
             other => other,
         }?;
         Ok((&self.lanes[lane], state.scratch[lane].insert(scratch).clone()))
-    }
-
-    /// A stream for copying results to the host, which no decoding holds up.
-    pub fn for_copy(&self) -> &Stream {
-        &self.copies
     }
 
     pub fn budget(&self) -> usize {

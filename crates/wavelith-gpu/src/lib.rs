@@ -1,20 +1,22 @@
 //! Plans to device memory. Internal: use the `wavelith` crate.
 //!
-//! - **A batch is one table.** Every code-block of every image is a row, and so is every wavelet
-//!   level. A launch works through a table, so the number of launches does not depend on the images'.
-//! - **The host is half the job.** A plan counts its rows when it is made. A submission only adds up
-//!   those counts; then threads write the rows and gather the coded bytes straight into pinned memory.
-//! - **Waves overlap.** A large batch is cut into a few waves on streams of their own, so that the
-//!   device decodes one while the host stages the next. The scratch budget may cut it further.
+//! - **A batch is flat tables.** Every code-block of every image is a row, and so is every wavelet
+//!   level. A launch works through such rows, so the number of launches does not depend on the images'.
+//! - **The host is half the job.** Each thread plans a *bundle* of a few images, writes their rows and
+//!   gathers their coded bytes straight into pinned memory, and uploads that, without waiting for others.
+//! - **Waves overlap.** Bundles collect into a few *waves*, each sorted and launched on a stream of its
+//!   own, so that the device decodes one while the host stages the next. The scratch budget may force more.
 //! - **One definition.** The tables' structs are declared in `device`, and the kernels' header is
 //!   generated from them. The kernels ship compiled: see `cargo xtask kernels`.
 //!
-//! `device` describes the kernels, `j2k`, `jxr` and `compose` fill their tables, `wave` stages and launches,
-//! and `session` is the public face.
+//! `device` describes the kernels; `j2k`, `jxr` and `compose` fill their tables; `bundle` stages, `wave`
+//! launches, and `session` is the public face.
 
+mod bundle;
 mod cache;
 mod compose;
 mod device;
+mod engine;
 mod j2k;
 mod jxr;
 mod lanes;

@@ -1,4 +1,4 @@
-//! What one plan adds to a wave, in parts that different threads can write.
+//! What one plan adds to a bundle, in parts that different threads can write.
 
 use wavelith_core::{Result, ensure};
 
@@ -11,27 +11,21 @@ use crate::{compose, j2k};
 pub const MAX_SCRATCH_WORDS: usize = (1 << 32) - (1 << 16);
 /// Kernels hold coordinates in 32-bit signed integers.
 const MAX_SIDE: u32 = 1 << 30;
-/// Payloads start at multiples of this, which suits palettes and samples.
-pub const PAYLOAD_ALIGNMENT: usize = 16;
+/// Payloads and held samples start at multiples of this, which suits any load or store.
+pub const ALIGNMENT: usize = 16;
 
 /// Where one submission has put a plan.
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'p> {
     /// The address of its payload.
     pub payload: u64,
-    /// The address of the wave's scratch memory, and the plan's first word in it.
-    pub scratch_base: u64,
+    /// The address of its components, if it is composed.
+    pub components: u64,
+    /// Its first word in the wave's scratch memory.
     pub scratch: usize,
-    /// Its status word in the wave.
-    pub status: u16,
+    /// Its status word.
+    pub status: u32,
     pub surface: Surface<'p>,
-}
-
-impl Place<'_> {
-    /// The address of the plan's own scratch memory.
-    pub fn scratch_address(&self) -> u64 {
-        self.scratch_base + (self.scratch * size_of::<u32>()) as u64
-    }
 }
 
 #[derive(Debug)]
@@ -56,6 +50,8 @@ pub struct Rows {
     pub keys: Vec<j2k::Key>,
     /// Words of scratch memory for its Part 1 blocks' states, which the wave's schedule places.
     pub state: usize,
+    /// Bytes for its components, if it is composed.
+    pub components: usize,
 }
 
 impl Rows {
@@ -71,7 +67,7 @@ impl Rows {
 
         let place = Place {
             payload: 0,
-            scratch_base: 0,
+            components: 0,
             scratch: 0,
             status: 0,
             surface: Surface { address: 0, layout },
@@ -86,14 +82,17 @@ impl Rows {
             }
         };
         let mut total = tables.counts();
-        total.payload = total.payload.next_multiple_of(PAYLOAD_ALIGNMENT);
+        total.payload = total.payload.next_multiple_of(ALIGNMENT);
         let state = j2k::Key::state_bound(&keys);
         ensure!(
             total.scratch + state <= MAX_SCRATCH_WORDS,
             LimitExceeded,
             "the image ({layout}) {too_large}"
         );
-        Ok(Self { parts, total, keys, state })
+        let compose = if let CodecPlan::J2k(plan) = &plan.codec { plan.compose() } else { None };
+        let components =
+            compose.map_or(0, |compose| compose.components.layout().byte_len().next_multiple_of(ALIGNMENT));
+        Ok(Self { parts, total, keys, state, components })
     }
 
     /// The rows of the parts before `part`, which may be one past the last.

@@ -1,4 +1,4 @@
-//! The tables of a wave, and the writing of their rows.
+//! The tables of a bundle, and the writing of their rows.
 //!
 //! The same code runs twice for a plan: once with no memory behind the tables, to count its rows,
 //! and then in each submission, to write them. So the two cannot disagree.
@@ -8,13 +8,15 @@ use std::ops::Add;
 use bytemuck::Pod;
 
 use crate::device::blocks::Job;
-use crate::device::pixels::ComposeTask;
+use crate::device::pixels::{ComposeTask, Slice};
 use crate::device::wavelet::{FinishTask, LevelTask};
 
 /// The launches that work through tasks. Each has a list of which task each warp or thread block takes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Launch {
     Compose,
+    /// Rectangles of finished images, through the same kernel.
+    Paste,
     FinishOne,
     FinishThree,
     /// The wavelet levels that have this many more between them and a finishing launch.
@@ -23,15 +25,22 @@ pub enum Launch {
 
 /// The most levels in a component.
 pub const MAX_LEVELS: usize = 32;
-const LAUNCHES: usize = 3 + MAX_LEVELS;
+const LAUNCHES: usize = 4 + MAX_LEVELS;
 
 impl Launch {
+    pub fn all() -> impl Iterator<Item = Self> {
+        [Self::Compose, Self::Paste, Self::FinishOne, Self::FinishThree]
+            .into_iter()
+            .chain((0..MAX_LEVELS).map(Self::Level))
+    }
+
     fn index(self) -> usize {
         match self {
             Self::Compose => 0,
             Self::FinishOne => 1,
             Self::FinishThree => 2,
-            Self::Level(above) => 3 + above,
+            Self::Paste => 3,
+            Self::Level(above) => 4 + above,
         }
     }
 }
@@ -211,9 +220,9 @@ pub fn aligned_words(words: usize) -> usize {
 pub struct TableLayout {
     pub counts: Counts,
     pub jobs: usize,
-    pub levels: usize,
-    pub finishes: usize,
-    pub composes: usize,
+    levels: usize,
+    finishes: usize,
+    composes: usize,
     owners: [usize; LAUNCHES],
     pub len: usize,
 }
@@ -234,8 +243,15 @@ impl TableLayout {
         Self { counts, jobs, levels, finishes, composes, owners, len }
     }
 
-    pub fn owners(&self, launch: Launch) -> usize {
-        self.owners[launch.index()]
+    /// The work of a launch, in a buffer at `address`.
+    pub fn slice(&self, launch: Launch, address: u64) -> Slice {
+        let tasks = match launch {
+            Launch::Compose | Launch::Paste => self.composes,
+            Launch::FinishOne | Launch::FinishThree => self.finishes,
+            Launch::Level(_) => self.levels,
+        };
+        let [tasks, owners] = [tasks, self.owners[launch.index()]].map(|offset| address + offset as u64);
+        Slice { tasks, owners, count: self.counts.owners(launch).into() }
     }
 
     /// The tables over `bytes`, which has this layout's length.

@@ -74,11 +74,18 @@ struct ComposeTask {
 };
 static_assert(sizeof(ComposeTask) == 328, "");
 
-struct ComposeArgs {
-  const ComposeTask* tasks;
+struct Slice {
+  const void* tasks;
   const u32* owners;
+  u64 count;
 };
-static_assert(sizeof(ComposeArgs) == 16, "");
+static_assert(sizeof(Slice) == 24, "");
+
+struct TaskArgs {
+  const Slice* slices;
+  u32* scratch;
+};
+static_assert(sizeof(TaskArgs) == 16, "");
 
 struct Suspect {
   u32 image;
@@ -133,7 +140,7 @@ struct Job {
   u32 pitch;
   u32 state;
   float step;
-  u16 image;
+  u32 image;
   u16 width;
   u16 height;
   u8 planes;
@@ -142,8 +149,9 @@ struct Job {
   u8 maxPlanes;
   u8 roiShift;
   u8 style;
+  u16 padding[3];
 };
-static_assert(sizeof(Job) == 40, "");
+static_assert(sizeof(Job) == 48, "");
 
 struct Warp {
   u32 first;
@@ -164,8 +172,7 @@ struct MqFactors {
 static_assert(sizeof(MqFactors) == 24, "");
 
 struct BlockArgs {
-  const Job* jobs;
-  const u32* order;
+  const Job* const* order;
   const Warp* warps;
   u32* scratch;
   u32* status;
@@ -174,7 +181,7 @@ struct BlockArgs {
   u32 lanes;
   MqFactors factors;
 };
-static_assert(sizeof(BlockArgs) == 80, "");
+static_assert(sizeof(BlockArgs) == 72, "");
 
 struct MqTables {
   u8 significance[6144];
@@ -250,14 +257,6 @@ struct FinishTask {
   Target target;
 };
 static_assert(sizeof(FinishTask) == 296, "");
-
-struct WaveletArgs {
-  const void* tasks;
-  const u32* owners;
-  u32* scratch;
-  u64 warpCount;
-};
-static_assert(sizeof(WaveletArgs) == 32, "");
 
 constexpr u32 kJxrThreads = 128;
 constexpr int kJxrPatch = 2;

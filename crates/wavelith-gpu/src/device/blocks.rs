@@ -58,8 +58,8 @@ shared! {
         /// For an HT block, where its quads' words go.
         state: u32,
         step: f32,
-        /// Its status word in the wave.
-        image: u16,
+        /// Its status word.
+        image: u32,
         width: u16,
         height: u16,
         planes: u8,
@@ -70,6 +70,7 @@ shared! {
         max_planes: u8,
         roi_shift: u8,
         style: u8,
+        padding: [u16; 3],
     }
 
     /// The jobs `order[first..first + count]`, which one warp takes.
@@ -95,8 +96,7 @@ shared! {
     }
 
     struct BlockArgs {
-        jobs: u64 as "const Job*",
-        order: u64 as "const u32*",
+        order: u64 as "const Job* const*",
         warps: u64 as "const Warp*",
         scratch: u64 as "u32*",
         status: u64 as "u32*",

@@ -5,8 +5,7 @@ use wavelith_cuda::{CudaContext, CudaProgram, Indirect, Kernel, Source};
 
 use super::blocks::BlockArgs;
 use super::jxr::JxrArgs;
-use super::pixels::{ComposeArgs, EraseArgs};
-use super::wavelet::WaveletArgs;
+use super::pixels::{EraseArgs, TaskArgs};
 
 /// Declares a type for each kernel, and [`Programs`], which holds them all.
 macro_rules! kernels {
@@ -21,7 +20,7 @@ macro_rules! kernels {
                 pub struct $type;
 
                 // SAFETY: the type is private to this crate, which writes every table from validated plans
-                // and declares every buffer that they name. Kernels bound their reads of coded bytes.
+                // and orders every buffer that they name. Kernels bound their reads of coded bytes.
                 unsafe impl Kernel for $type {
                     const NAME: &str = $name;
                     const SOURCE: Source<'_> = $module;
@@ -56,15 +55,15 @@ kernels! {
         ht_samples: HtSamples = "htSamples"(BlockArgs),
     }
     WAVELET = "wavelet" {
-        wavelet_level: WaveletLevel = "waveletLevel"(WaveletArgs),
-        finish_one: FinishOne = "finishOne"(WaveletArgs),
-        finish_three: FinishThree = "finishThree"(WaveletArgs),
+        wavelet_level: WaveletLevel = "waveletLevel"(TaskArgs),
+        finish_one: FinishOne = "finishOne"(TaskArgs),
+        finish_three: FinishThree = "finishThree"(TaskArgs),
     }
     JXR = "jxr" {
         jxr_pixels: JxrPixels = "jxrPixels"(JxrArgs),
     }
     COMPOSE = "compose" {
-        compose: Compose = "compose"(ComposeArgs),
+        compose: Compose = "compose"(TaskArgs),
         erase: Erase = "erase"(EraseArgs),
     }
 }

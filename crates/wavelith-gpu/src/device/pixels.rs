@@ -88,10 +88,18 @@ shared! {
         padding: u32,
     }
 
-    struct ComposeArgs {
-        tasks: u64 as "const ComposeTask*",
-        /// The task of each thread block.
+    /// One bundle's work in a launch.
+    struct Slice {
+        tasks: u64 as "const void*",
+        /// The task of each warp or thread block, and their number.
         owners: u64 as "const u32*",
+        count: u64,
+    }
+
+    struct TaskArgs {
+        /// One for each row of the grid.
+        slices: u64 as "const Slice*",
+        scratch: u64 as "u32*",
     }
 
     /// An image of the destination, and a status word on which it depends.

@@ -75,12 +75,4 @@ shared! {
         transforms_colour: u64,
         target: Target,
     }
-
-    struct WaveletArgs {
-        tasks: u64 as "const void*",
-        /// The task of each warp.
-        owners: u64 as "const u32*",
-        scratch: u64 as "u32*",
-        warp_count: u64,
-    }
 }

@@ -92,6 +92,7 @@ pub fn write(
                     max_planes: band.planes,
                     roi_shift: band.roi_shift,
                     style,
+                    padding: [0; 3],
                 }
             });
         }

@@ -1,4 +1,4 @@
-//! JPEG 2000 plans as rows of a wave's tables, and the launches that work through them.
+//! JPEG 2000 plans as rows of a bundle's tables, and the launches that work through them.
 
 mod jobs;
 mod launch;
@@ -68,14 +68,12 @@ pub fn divide(plan: &Plan, place: &Place, tables: &mut Tables, keys: &mut Vec<Ke
 
 /// Writes one part's rows.
 pub fn write(plan: &Plan, work: &Work, place: &Place, tables: &mut Tables, keys: Option<&mut Vec<Key>>) {
-    // A composed picture's components come first in its scratch memory.
     let components = match plan.compose() {
-        Some(compose) => Surface { address: place.scratch_address(), layout: compose.components.layout() },
+        Some(compose) => Surface { address: place.components, layout: compose.components.layout() },
         None => place.surface,
     };
     match (work, plan.compose()) {
         (Work::Compose, Some(compose)) => {
-            tables.allocate(components.layout.byte_len().div_ceil(size_of::<u32>()));
             compose::picture(tables, compose, place.payload, components, place.surface, plan.output());
         }
         (Work::Compose, None) => {}

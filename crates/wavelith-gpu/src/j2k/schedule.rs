@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use wavelith_j2k::{Block, BlockStyle};
 
-use crate::device::blocks::{MIN_CELLS_ACROSS, Warp};
+use crate::device::blocks::{Job, MIN_CELLS_ACROSS, Warp};
 use crate::device::pixels::WARP_SIZE;
 
 /// A Part 1 block's time, in units of no particular size: bytes stand for decisions, and every pass
@@ -101,13 +101,26 @@ impl Key {
 /// A warp's state is aligned to this many words for each lane, so a full one starts on a cache line.
 const ALIGNMENT_PER_LANE: usize = 2;
 
-/// A job's key above its index.
+/// From the top: a job's key, its bundle, and its index there.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry(u64);
 
 impl Entry {
+    const INDEX_BITS: u32 = 26;
+    const KEY_SHIFT: u32 = u64::BITS - Key::BITS;
+
+    fn new(key: Key, bundle: usize, index: usize) -> Self {
+        Self(u64::from(key.0) << Self::KEY_SHIFT | (bundle as u64) << Self::INDEX_BITS | index as u64)
+    }
+
     fn key(self) -> Key {
-        Key((self.0 >> 32) as u32)
+        Key((self.0 >> Self::KEY_SHIFT) as u32)
+    }
+
+    fn address(self, bundles: &[(u64, &[Key])]) -> u64 {
+        let place = self.0 % (1 << Self::KEY_SHIFT);
+        bundles[(place >> Self::INDEX_BITS) as usize].0
+            + place % (1 << Self::INDEX_BITS) * size_of::<Job>() as u64
     }
 }
 
@@ -138,7 +151,8 @@ fn sort(entries: &mut Vec<Entry>) {
 /// The order of a wave's jobs, and its warps.
 #[derive(Debug, Default)]
 pub struct Schedule {
-    pub order: Vec<u32>,
+    /// The jobs' addresses.
+    pub order: Vec<u64>,
     /// Those of coded Part 1 blocks, heaviest first; of empty Part 1 blocks; and of HT blocks.
     pub warps: Vec<Warp>,
     pub coded_mq_warps: u32,
@@ -152,17 +166,11 @@ pub struct Schedule {
 
 impl Schedule {
     /// `state` is where the Part 1 blocks' states may start. `multiprocessors` is the wave's share of the device.
-    pub fn new<'k>(
-        keys: impl Iterator<Item = &'k [Key]>,
-        count: u32,
-        state: usize,
-        multiprocessors: f32,
-    ) -> Self {
-        let mut entries = Vec::with_capacity(count as usize);
-        for keys in keys {
-            let first = entries.len() as u64;
-            entries
-                .extend(keys.iter().zip(first..).map(|(key, index)| Entry(u64::from(key.0) << 32 | index)));
+    /// Each bundle has the address of its jobs, and their keys.
+    pub fn new(bundles: &[(u64, &[Key])], state: usize, multiprocessors: f32) -> Self {
+        let mut entries = Vec::with_capacity(bundles.iter().map(|bundle| bundle.1.len()).sum());
+        for (bundle, (_, keys)) in bundles.iter().enumerate() {
+            entries.extend(keys.iter().enumerate().map(|(index, &key)| Entry::new(key, bundle, index)));
         }
         sort(&mut entries);
         let end_of = |least: u32| entries.partition_point(|entry| entry.key().0 >= least);
@@ -170,7 +178,6 @@ impl Schedule {
         let sorted = Sorted(&entries);
 
         let mut schedule = Self {
-            order: entries.iter().map(|entry| entry.0 as u32).collect(),
             coded_ht: mq as u32..end_of(Key::CODED) as u32,
             refined_ht: (end_of(Key::CODED | Key::SPECIAL) - mq) as u32,
             ..Self::default()
@@ -188,6 +195,7 @@ impl Schedule {
         schedule.mq_warps = schedule.warps.len() as u32;
         let ht = sorted.warps(mq..entries.len(), |key| WARP_SIZE >> key.size());
         schedule.warps.extend(ht.map(|jobs| warp(jobs.clone(), 1 << entries[jobs.start].key().size())));
+        schedule.order = entries.into_iter().map(|entry| entry.address(bundles)).collect();
         schedule
     }
 
@@ -278,7 +286,8 @@ mod tests {
     #[test]
     fn counting_sorts_like_comparing() {
         let key = |index: u64| index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - Key::BITS);
-        let mut entries: Vec<_> = (0..3000).map(|index| Entry(key(index) << 32 | index)).collect();
+        let mut entries: Vec<_> =
+            (0..3000).map(|index| Entry::new(Key(key(index) as u32), 0, index as usize)).collect();
         let mut expected = entries.clone();
         expected.sort_by_key(|entry| std::cmp::Reverse(entry.key().0));
         sort(&mut entries);

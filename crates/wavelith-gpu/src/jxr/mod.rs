@@ -6,13 +6,14 @@
 mod stage;
 mod tasks;
 
-use wavelith_cuda::{CudaDeviceBuffer, Result, Stream};
+use wavelith_cuda::{CudaDeviceBuffer, CudaLaunchConfig, Result};
 use wavelith_jxr::{Plan, staged};
 
 use crate::cache::{Buffers, Contents, Residence};
-use crate::device::jxr::{JXR_THREADS, JxrArgs};
+use crate::device::jxr::{JXR_THREADS, JxrArgs, JxrTask};
+use crate::engine::Engine;
 use crate::target::Surface;
-use crate::wave::{Device, Launcher};
+use crate::wave::Launcher;
 
 /// About the words of device memory that a plan's macroblocks take, if their coefficients are as
 /// wide as the samples.
@@ -24,7 +25,7 @@ pub fn staged_words(plan: &Plan) -> usize {
     plan.parts().iter().map(of_part).sum()
 }
 
-/// One image of a wave.
+/// One image of a bundle.
 pub struct Image<'i> {
     pub plan: &'i Plan<'i>,
     /// Its entry in the upload cache, if it may be submitted again.
@@ -43,13 +44,12 @@ pub struct Macroblocks {
     warnings: Vec<String>,
 }
 
-/// The JPEG XR images of a wave, ready for the launch.
+/// The JPEG XR images of a bundle or a wave, ready for the launch.
 #[derive(Default)]
 pub struct Staged {
-    /// The macroblocks and the tasks. They may go back to the pool as soon as the launch is queued.
+    /// The macroblocks.
     buffers: Vec<Buffers>,
-    tasks: u64,
-    task_count: usize,
+    tasks: Vec<JxrTask>,
     thread_blocks: u32,
 }
 
@@ -57,14 +57,17 @@ impl Staged {
     /// Uploads what the cache lacks. Each image's outcome becomes its warnings, or why it failed; nothing
     /// will be written of an image that failed.
     pub fn new(
-        device: &Device,
-        stream: &Stream,
+        engine: &Engine,
         images: &[Image],
+        is_shared: bool,
         outcomes: &mut [wavelith_core::Result<Vec<String>>],
     ) -> Result<Self> {
+        if images.is_empty() {
+            return Ok(Self::default());
+        }
         let (mut staged, mut ready, mut missed) = (Self::default(), Vec::new(), Vec::new());
         for image in images {
-            match image.residence.and_then(|residence| device.cache.find(residence)) {
+            match image.residence.and_then(|residence| engine.cache.find(residence)) {
                 Some((buffers, Contents::Macroblocks(macroblocks))) => {
                     staged.buffers.push(buffers);
                     ready.push((image, macroblocks));
@@ -75,11 +78,11 @@ impl Staged {
         staged.buffers.sort_unstable_by_key(|buffers| buffers.as_ptr());
         staged.buffers.dedup_by_key(|buffers| buffers.as_ptr());
         let hits = ready.len();
-        device.cache.count(hits, 0, 0);
+        engine.cache.count(hits, 0, 0);
         if !missed.is_empty() {
             let plans: Vec<_> = missed.iter().map(|image| image.plan).collect();
-            let uploaded = device.profiler.host("entropy", || stage::upload(device, stream, &plans))?;
-            device.cache.count(0, missed.len(), uploaded.bytes);
+            let uploaded = engine.profiler.host("entropy", || stage::upload(engine, &plans, is_shared))?;
+            engine.cache.count(0, missed.len(), uploaded.bytes);
             for (image, result) in missed.into_iter().zip(uploaded.images) {
                 match result {
                     Ok(macroblocks) => ready.push((image, macroblocks)),
@@ -94,35 +97,51 @@ impl Staged {
                 })
                 .peekable();
             if entries.peek().is_some() {
-                device.cache.insert(buffers.clone(), entries);
+                engine.cache.insert(buffers.clone(), entries);
             }
             staged.buffers.push(buffers);
         }
 
-        let mut tasks = Vec::new();
         for (&Image { plan, surface, outcome, .. }, Macroblocks { indices, warnings }) in ready {
             for (part, index) in plan.parts().iter().zip(indices) {
-                tasks::push(&mut tasks, &mut staged.thread_blocks, part, index, surface, plan.output());
+                tasks::push(
+                    &mut staged.tasks,
+                    &mut staged.thread_blocks,
+                    part,
+                    index,
+                    surface,
+                    plan.output(),
+                );
             }
             outcomes[outcome] = Ok(plan.all_warnings(warnings));
-        }
-        if !tasks.is_empty() {
-            let table = device.upload_pair::<_, u8>(stream, &tasks, &[])?;
-            (staged.tasks, staged.task_count) = (table.device_ptr(), tasks.len());
-            staged.buffers.push([table].into());
         }
         Ok(staged)
     }
 
-    pub fn launch(&self, launcher: &Launcher) -> Result<()> {
-        let reads = self.buffers.iter().flat_map(|buffers| buffers.iter()).map(CudaDeviceBuffer::read_access);
-        let accesses: Vec<_> = launcher.outputs.iter().cloned().chain(reads).collect();
-        let args = JxrArgs { tasks: self.tasks, task_count: self.task_count as u64 };
-        launcher.launch(
-            &launcher.device.programs.jxr_pixels,
-            (self.thread_blocks, JXR_THREADS),
-            args,
-            &accesses,
-        )
+    /// The work of several bundles, for one launch.
+    pub fn join(bundles: impl Iterator<Item = Self>) -> Self {
+        bundles.fold(Self::default(), |mut all, bundle| {
+            let moved = |task: JxrTask| JxrTask { first_group: task.first_group + all.thread_blocks, ..task };
+            all.tasks.extend(bundle.tasks.into_iter().map(moved));
+            all.buffers.extend(bundle.buffers);
+            all.thread_blocks += bundle.thread_blocks;
+            all
+        })
+    }
+
+    pub fn tasks(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.tasks)
+    }
+
+    /// The memory that the launch reads.
+    pub fn buffers(&self) -> impl Iterator<Item = &CudaDeviceBuffer> {
+        self.buffers.iter().flat_map(|buffers| buffers.iter())
+    }
+
+    /// `tasks` is where [`Self::tasks`] were uploaded.
+    pub fn launch(&self, launcher: &Launcher, tasks: u64) -> Result<()> {
+        let (config, task_count) =
+            (CudaLaunchConfig::new(self.thread_blocks, JXR_THREADS), self.tasks.len() as u64);
+        launcher.launch_to_output(&launcher.engine.programs.jxr_pixels, config, JxrArgs { tasks, task_count })
     }
 }

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use wavelith_core::{Error, Result, memory};
-use wavelith_cuda::{CudaDeviceBuffer, CudaError, Stream};
+use wavelith_cuda::{CudaDeviceBuffer, CudaError};
 use wavelith_jxr::{Part, Plan, TileReader, staged};
 
 use super::Macroblocks;
+use crate::engine::Engine;
 use crate::lock;
 use crate::session::device_error;
-use crate::wave::Device;
 
 /// Large enough to repay a driver call, and small enough to stay in a core's cache.
 const CHUNK_BYTES: usize = 512 << 10;
@@ -24,14 +24,13 @@ pub struct Uploaded {
 
 /// One thread's uploads.
 struct Uploader<'u> {
-    device: &'u Device,
-    stream: &'u Stream,
+    engine: &'u Engine,
     chunk_bytes: usize,
     /// What will go to the start of the last buffer.
     pending: Vec<u8>,
     buffers: Vec<CudaDeviceBuffer>,
     bytes: usize,
-    /// A chunk holds several images, so the loss of one fails the wave.
+    /// A chunk holds several images, so the loss of one fails the submission.
     failure: Option<CudaError>,
 }
 
@@ -40,7 +39,7 @@ impl Uploader<'_> {
     fn push(&mut self, bytes: &[u8]) -> Result<u64> {
         if self.buffers.last().is_none_or(|buffer| self.pending.len() + bytes.len() > buffer.len()) {
             let len = self.chunk_bytes.max(bytes.len()).next_multiple_of(size_of::<u64>());
-            match self.flush().and_then(|()| self.device.pool.take_for(self.stream, len)) {
+            match self.flush().and_then(|()| self.engine.pool.take_for(&self.engine.uploads, len)) {
                 Ok(buffer) => self.buffers.push(buffer),
                 Err(error) => return Err(device_error(self.failure.insert(error).clone())),
             }
@@ -54,7 +53,8 @@ impl Uploader<'_> {
 
     fn flush(&mut self) -> wavelith_cuda::Result<()> {
         if let Some(buffer) = self.buffers.last().filter(|_| !self.pending.is_empty()) {
-            self.stream
+            self.engine
+                .uploads
                 .upload_with(buffer, 0, self.pending.len(), |pinned| pinned.copy_from_slice(&self.pending))?;
             self.bytes += self.pending.len();
             self.pending.clear();
@@ -68,7 +68,7 @@ struct Codestream<'c> {
     image: usize,
     plan: &'c Plan<'c>,
     part: &'c Part,
-    /// The number of its first tile in the wave.
+    /// The number of its first tile in the bundle.
     first_tile: usize,
     progress: Mutex<Progress>,
 }
@@ -132,8 +132,9 @@ impl Codestream<'_> {
     }
 }
 
-/// Stages all tiles of the plans. Each thread takes the next tile when it has finished one.
-pub fn upload(device: &Device, stream: &Stream, plans: &[&Plan]) -> wavelith_cuda::Result<Uploaded> {
+/// Stages all tiles of the plans. If the work `is_shared`, each thread takes the next tile when it has
+/// finished one.
+pub fn upload(engine: &Engine, plans: &[&Plan], is_shared: bool) -> wavelith_cuda::Result<Uploaded> {
     let (mut codestreams, mut tiles, mut most_bytes) = (Vec::new(), 0, 0);
     for (image, &plan) in plans.iter().enumerate() {
         for part in plan.parts() {
@@ -146,8 +147,7 @@ pub fn upload(device: &Device, stream: &Stream, plans: &[&Plan]) -> wavelith_cud
     let (next, chunk_bytes) = (AtomicUsize::new(0), CHUNK_BYTES.min(most_bytes.next_power_of_two()));
     let work = |_| {
         let mut uploader = Uploader {
-            device,
-            stream,
+            engine,
             chunk_bytes,
             pending: Vec::new(),
             buffers: Vec::new(),
@@ -163,7 +163,9 @@ pub fn upload(device: &Device, stream: &Stream, plans: &[&Plan]) -> wavelith_cud
         uploader.failure.take().map_or_else(|| uploader.flush(), Err)?;
         Ok((uploader.buffers, uploader.bytes))
     };
-    let threads = (0..tiles.min(rayon::current_num_threads())).into_par_iter().with_max_len(1);
+    let threads = (0..tiles.min(if is_shared { rayon::current_num_threads() } else { 1 }))
+        .into_par_iter()
+        .with_max_len(1);
     let (buffers, bytes): (Vec<_>, Vec<_>) = threads.map(work).collect::<wavelith_cuda::Result<_>>()?;
 
     let mut images: Vec<_> = plans.iter().map(|_| Ok(Macroblocks::default())).collect();

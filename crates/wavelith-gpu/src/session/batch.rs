@@ -1,42 +1,49 @@
-//! One submission: plans are checked, cut into waves and queued.
+//! One submission. Threads plan and stage bundles in any order, and whichever completes a wave launches it.
+//!
+//! Waking a thread can cost as much as staging dozens of tiles, so there is no barrier between the stages,
+//! and a plan is made, used and freed by the same thread.
 
 use std::borrow::Borrow;
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
-use wavelith_core::{Result, ensure};
-use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Stream};
+use wavelith_core::{Error, Result};
+use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
 use super::flight::{Flight, Mosaic, Outcome};
 use super::sink::{Paste, Sink, pastes_of};
 use super::{CudaDestination, device_error};
-use crate::jxr;
+use crate::bundle::{Bundle, Cutting, Image, Output, held_bytes};
+use crate::engine::Engine;
 use crate::lanes::LANE_COUNT;
 use crate::plan::CudaDecodePlan;
 use crate::rows::{MAX_SCRATCH_WORDS, Rows};
-use crate::wave::{Cutting, Device, Image, Output, Wave, held_words};
+use crate::wave::{Launched, Wave};
+use crate::{jxr, lock};
 
-/// A job names its status word with 16 bits.
-const MAX_WAVE_IMAGES: usize = 1 << 16;
+/// Planning an image takes about as long as staging this many bytes.
+const BYTES_PER_IMAGE: usize = 2048;
+/// Each bundle is a row of a launch's grid.
+const MAX_WAVE_BUNDLES: usize = 4096;
 /// Images of a batch that the session allocates start at multiples of this.
 const IMAGE_ALIGNMENT: usize = 256;
-/// More plans than this are freed on several threads.
-const FEW_PLANS: usize = 64;
 
-/// Divides a batch into at most `most` runs of about equal bytes. Each has a fixed cost, so none is small.
-fn split_by_bytes(sizes: &[usize], most: usize) -> Vec<Range<usize>> {
-    let total: usize = sizes.iter().sum();
-    let count = (total / (crate::knob(6, 6144) << 10)).clamp(1, most);
-    let (mut runs, mut first, mut sum) = (Vec::new(), 0, 0);
-    for (index, size) in sizes.iter().enumerate() {
-        sum += size;
-        let is_full = runs.len() + 1 < count && sum >= total / count * (runs.len() + 1);
-        if is_full || index + 1 == sizes.len() || index + 1 - first == MAX_WAVE_IMAGES {
-            runs.push(first..index + 1);
-            first = index + 1;
+/// Divides a batch into bundles, each with its bytes: a few for each thread, but none so small that its
+/// driver call dominates or so large that the device waits long for the first.
+fn bundles(sizes: &[usize], threads: usize) -> Vec<(Range<usize>, usize)> {
+    let efforts = sizes.iter().map(|size| size + BYTES_PER_IMAGE);
+    let size = (efforts.clone().sum::<usize>() / (crate::knob(4, 6) * threads))
+        .clamp(crate::knob(8, 128) << 10, 1 << 20);
+    let mut bundles: Vec<(Range<usize>, usize)> = Vec::new();
+    for (index, effort) in efforts.enumerate() {
+        match bundles.last_mut() {
+            Some((images, bytes)) if *bytes + effort / 2 < size => {
+                (images.end, *bytes) = (index + 1, *bytes + effort)
+            }
+            _ => bundles.push((index..index + 1, effort)),
         }
     }
-    runs
+    bundles
 }
 
 /// A plan that can go where it should.
@@ -44,150 +51,208 @@ struct Admitted<'p> {
     index: usize,
     plan: &'p CudaDecodePlan<'p>,
     rows: &'p Rows,
+    /// The words that count against the scratch budget.
+    needs: usize,
+}
+
+/// The wave that bundles are joining. Its last holder launches it.
+#[derive(Default)]
+struct Filling {
+    wave: Arc<Wave>,
+    bundles: usize,
+    /// Its words of scratch memory that are placed already, and all that count against the budget.
+    scratch: usize,
+    needs: usize,
+}
+
+#[derive(Default)]
+struct Progress {
+    filling: Filling,
+    /// Of all the bundles that have joined a wave.
+    bytes: usize,
+    launched: Vec<Launched>,
+    failure: Option<Error>,
 }
 
 pub struct Batch<'b> {
-    device: &'b Device,
+    engine: &'b Engine,
     sink: Sink<'b>,
     caches: bool,
-    /// Of each plan so far.
-    outcomes: Vec<Outcome>,
-    /// With [`Sink::Own`], the memory of each plan that was admitted, and the allocations that it lies in.
-    images: Vec<CudaDestination>,
-    outputs: Vec<CudaDeviceBuffer>,
-    in_use: Vec<CudaDeviceBuffer>,
+    status: CudaBuffer<u32>,
+    /// Its bytes are shared evenly by this many waves, unless their scratch memory forces more.
+    waves: usize,
+    bytes: usize,
+    most_needs: usize,
+    has_idle_threads: bool,
+    progress: Mutex<Progress>,
 }
 
 impl<'b> Batch<'b> {
-    pub fn new(device: &'b Device, sink: Sink<'b>, caches: bool) -> Self {
-        Self {
-            device,
-            sink,
-            caches,
-            outcomes: Vec::new(),
-            images: Vec::new(),
-            outputs: Vec::new(),
-            in_use: Vec::new(),
-        }
-    }
-
-    pub fn submit<'a, P: Borrow<CudaDecodePlan<'a>> + Send + Sync>(
-        mut self,
+    /// `sizes` has about the coded bytes of each plan. If it `caches`, the plans may be submitted again.
+    pub fn submit<'a, P: Borrow<CudaDecodePlan<'a>>>(
+        engine: &'b Engine,
+        sink: Sink<'b>,
+        caches: bool,
         sizes: &[usize],
         plan: impl Fn(usize) -> Result<P> + Sync,
     ) -> Result<Flight> {
-        let device = self.device;
-        self.sink.check(sizes.len())?;
-        let mut stream = device.lanes.begin().map_err(device_error)?;
-        let status = device
-            .pool
-            .take_for(stream, sizes.len() * size_of::<u32>())
-            .and_then(|bytes| bytes.cast::<u32>())
-            .map_err(device_error)?;
-        // A profile times each stage alone, so nothing may overlap.
-        let lanes = if device.profiler.is_on() { 1 } else { LANE_COUNT };
-        let runs = split_by_bytes(sizes, lanes.min(crate::knob(7, 8)));
-        let most_words = (device.lanes.budget() / lanes / size_of::<u32>()).clamp(1, MAX_SCRATCH_WORDS);
-        // Freeing thousands of plans takes a while, so it waits until the device has all its work.
-        let mut spent = Vec::new();
-        let mut coming = runs.iter().cloned().peekable();
-        while let Some(mut run) = coming.next() {
-            let sink = &self.sink;
-            let parse = |run: Range<usize>| -> Vec<_> {
-                let admit =
-                    |index| plan(index).and_then(|plan| sink.admit(index, plan.borrow()).map(|()| plan));
-                device.profiler.host("parse", || match run.len() {
-                    1 => vec![admit(run.start)],
-                    _ => run.into_par_iter().map(admit).collect(),
-                })
-            };
-            let mut plans = parse(run.clone());
-            // JPEG XR keeps the host far busier than the device, and threads idle at the end of each wave.
-            if plans.iter().flatten().any(|plan| plan.borrow().jxr().is_some()) {
-                while let Some(next) = coming.next_if(|next| next.end - run.start <= MAX_WAVE_IMAGES) {
-                    run.end = next.end;
-                    plans.append(&mut parse(next));
-                }
-            }
-            let mut admitted = Vec::with_capacity(plans.len());
-            for (index, plan) in run.clone().zip(&plans) {
-                let plan = plan.as_ref().map(Borrow::borrow);
-                self.outcomes.push(plan.map(|plan| plan.warnings().to_vec()).map_err(Clone::clone));
-                if let Ok(plan) = plan {
-                    admitted.push(Admitted { index, plan, rows: plan.rows()? });
-                }
-            }
-            let waves = self.split_by_scratch(&admitted, most_words)?;
-            let share = 1.0 / (runs.len() * waves.len()).clamp(1, lanes) as f32;
-            for wave in waves {
-                stream = self.queue(wave, &status, share)?;
-            }
-            spent.push(plans);
-        }
-        let flight = self.finish(stream, &status).map_err(device_error);
-        if std::mem::needs_drop::<P>() && sizes.len() > FEW_PLANS {
-            spent.into_par_iter().flatten().for_each(drop);
-        }
-        flight
-    }
-
-    /// As few waves as can each make do with `most` words of scratch memory, or with what one image needs.
-    fn split_by_scratch<'w, 'p>(
-        &self,
-        mut plans: &'w [Admitted<'p>],
-        most: usize,
-    ) -> Result<Vec<&'w [Admitted<'p>]>> {
-        let is_held = matches!(self.sink, Sink::Mosaic(..));
-        let needs = |one: &Admitted| {
-            // Waves of JPEG XR follow each other, so one may fill the budget of all the lanes.
-            let staged = one.plan.jxr().map_or(0, jxr::staged_words) / LANE_COUNT;
-            staged + one.rows.total.scratch + one.rows.state + if is_held { held_words(one.plan) } else { 0 }
+        sink.check(sizes.len())?;
+        let begin = || {
+            engine.lanes.begin()?;
+            let status = engine.pool.take_for(&engine.uploads, sizes.len() * size_of::<u32>())?.cast()?;
+            engine.uploads.memset(&status, 0).map(|()| status)
         };
-        let mut waves = Vec::new();
-        while let Some(first) = plans.first() {
-            let mut words = needs(first);
-            ensure!(
-                words <= MAX_SCRATCH_WORDS,
-                LimitExceeded,
-                "a tile of {} is too large for the GPU path",
-                first.plan.layout()
-            );
-            let fitting = plans[1..].iter().take_while(|one| {
-                words += needs(one);
-                words <= most
+        let threads = rayon::current_num_threads();
+        let bundles = bundles(sizes, threads);
+        let bytes: usize = bundles.iter().map(|bundle| bundle.1).sum();
+        // A profile times each kernel alone, so waves must not overlap.
+        let lanes = if engine.profiler.is_on() { 1 } else { LANE_COUNT };
+        let batch = Self {
+            engine,
+            sink,
+            caches,
+            status: begin().map_err(device_error)?,
+            waves: (bytes / (crate::knob(6, 6144) << 10))
+                .min(bundles.len())
+                .clamp(1, lanes.min(crate::knob(7, 8))),
+            bytes,
+            most_needs: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
+            has_idle_threads: bundles.len() < threads,
+            progress: Mutex::default(),
+        };
+
+        let (mut outcomes, mut images) = (vec![Ok(Vec::new()); sizes.len()], vec![None; sizes.len()]);
+        let (mut outcomes_left, mut images_left) = (&mut outcomes[..], &mut images[..]);
+        let (shared, plan, is_alone) = (&batch, &plan, bundles.len() == 1);
+        engine.profiler.host("all host work", || {
+            rayon::in_place_scope_fifo(|scope| {
+                for (indices, bytes) in bundles {
+                    let (outcomes, images);
+                    (outcomes, outcomes_left) =
+                        std::mem::take(&mut outcomes_left).split_at_mut(indices.len());
+                    (images, images_left) = std::mem::take(&mut images_left).split_at_mut(indices.len());
+                    let work = move || {
+                        if let Err(error) = shared.run(indices, bytes, plan, outcomes, images) {
+                            lock(&shared.progress).failure.get_or_insert(error);
+                        }
+                    };
+                    if is_alone { work() } else { scope.spawn_fifo(|_| work()) }
+                }
             });
-            waves.extend(plans.split_off(..1 + fitting.count()));
-        }
-        Ok(waves)
+        });
+        batch.finish(outcomes, images)
     }
 
-    /// Takes memory for a wave's images.
-    fn allocate(&mut self, plans: &[Admitted]) -> Result<CudaDeviceBuffer> {
+    /// Plans and stages some images: as one bundle, or as several if they need too much scratch memory.
+    fn run<'a, P: Borrow<CudaDecodePlan<'a>>>(
+        &self,
+        indices: Range<usize>,
+        bytes: usize,
+        plan: impl Fn(usize) -> Result<P>,
+        outcomes: &mut [Outcome],
+        images: &mut [Option<CudaDestination>],
+    ) -> Result<()> {
+        if lock(&self.progress).failure.is_some() {
+            return Ok(());
+        }
+        let admit = |index| plan(index).and_then(|plan| self.sink.admit(index, plan.borrow()).map(|()| plan));
+        let plans: Vec<_> = self.engine.profiler.host("parse", || indices.clone().map(admit).collect());
+        let mut admitted = Vec::with_capacity(plans.len());
+        for ((index, plan), outcome) in indices.clone().zip(&plans).zip(&mut *outcomes) {
+            let plan = plan.as_ref().map(Borrow::borrow);
+            *outcome = plan.map(|plan| plan.warnings().to_vec()).map_err(Clone::clone);
+            let Ok(plan) = plan else { continue };
+            let (rows, is_cut) = (plan.rows()?, matches!(self.sink, Sink::Mosaic(..)));
+            let apart =
+                held_bytes(plan, rows, is_cut) / size_of::<u32>() + plan.jxr().map_or(0, jxr::staged_words);
+            admitted.push(Admitted { index, plan, rows, needs: rows.total.scratch + rows.state + apart });
+        }
+
+        let mut rest = &admitted[..];
+        while let Some(first) = rest.first() {
+            let mut needs = first.needs;
+            let fitting = rest[1..].iter().take_while(|one| {
+                needs += one.needs;
+                needs <= self.most_needs
+            });
+            let bundle;
+            (bundle, rest) = rest.split_at(1 + fitting.count());
+            let (wave, scratch) = self.join(bundle, if rest.is_empty() { bytes } else { 0 })?;
+            let own = first.index - indices.start..;
+            self.stage(bundle, scratch, &wave, &mut outcomes[own.clone()], &mut images[own])?;
+            self.leave(wave)?;
+        }
+        Ok(())
+    }
+
+    /// Finds a wave for a bundle, and the bundle's place in its scratch memory.
+    fn join(&self, bundle: &[Admitted], bytes: usize) -> Result<(Arc<Wave>, usize)> {
+        let needs: usize = bundle.iter().map(|one| one.needs).sum();
+        let mut progress = lock(&self.progress);
+        let Progress { filling, bytes: joined, .. } = &mut *progress;
+        let is_full = filling.bundles == MAX_WAVE_BUNDLES
+            || filling.bundles > 0 && filling.needs + needs > self.most_needs;
+        let full = is_full.then(|| std::mem::take(filling).wave);
+        let place = (filling.wave.clone(), filling.scratch);
+        filling.bundles += 1;
+        filling.needs += needs;
+        filling.scratch += bundle.iter().map(|one| one.rows.total.scratch).sum::<usize>();
+        let waves_within = |bytes: usize| bytes * self.waves / self.bytes;
+        if waves_within(*joined + bytes) > waves_within(*joined) {
+            *filling = Filling::default();
+        }
+        *joined += bytes;
+        drop(progress);
+        full.map_or(Ok(()), |wave| self.leave(wave)).map(|()| place)
+    }
+
+    fn leave(&self, wave: Arc<Wave>) -> Result<()> {
+        if let Some(wave) = Arc::into_inner(wave) {
+            let launched =
+                wave.launch(self.engine, &self.status, 1.0 / self.waves as f32).map_err(device_error)?;
+            lock(&self.progress).launched.push(launched);
+        }
+        Ok(())
+    }
+
+    /// Takes memory for a bundle's images. `images` start at the first one's.
+    fn allocate(
+        &self,
+        bundle: &[Admitted],
+        images: &mut [Option<CudaDestination>],
+    ) -> Result<CudaDeviceBuffer> {
         let room = |one: &Admitted| one.plan.layout().byte_len().next_multiple_of(IMAGE_ALIGNMENT);
-        let all = self.device.pool.take(plans.iter().map(room).sum()).map_err(device_error)?;
+        let all = self.engine.pool.take(bundle.iter().map(room).sum()).map_err(device_error)?;
         let mut at = 0;
-        for one in plans {
-            self.images.push(CudaDestination::new(
-                all.slice(at..).map_err(device_error)?,
-                one.plan.layout().clone(),
-            )?);
+        for one in bundle {
+            let image =
+                CudaDestination::new(all.slice(at..).map_err(device_error)?, one.plan.layout().clone())?;
+            images[one.index - bundle[0].index] = Some(image);
             at += room(one);
         }
-        self.outputs.push(all.clone());
         Ok(all)
     }
 
-    /// Queues one wave, and returns its stream.
-    fn queue(&mut self, plans: &[Admitted], status: &CudaBuffer<u32>, share: f32) -> Result<&'b Stream> {
-        let (indices, first_image) = (plans[0].index..plans[plans.len() - 1].index + 1, self.images.len());
+    /// `outcomes` and `images` start at the bundle's first.
+    fn stage(
+        &self,
+        bundle: &[Admitted],
+        scratch: usize,
+        wave: &Wave,
+        outcomes: &mut [Outcome],
+        images: &mut [Option<CudaDestination>],
+    ) -> Result<()> {
+        let indices = bundle[0].index..bundle[bundle.len() - 1].index + 1;
         let output = match self.sink {
-            Sink::Own => self.allocate(plans)?,
+            Sink::Own => self.allocate(bundle, images)?,
             Sink::Dense(destination) => destination.slots(indices.clone())?,
             Sink::Mosaic(destination, ..) => destination.buffer().clone(),
         };
-        let image = |(nth, &Admitted { index, plan, rows })| {
+        let image = |&Admitted { index, plan, rows, .. }| {
             let output = match self.sink {
-                Sink::Own => Output::Whole(CudaDestination::surface(&self.images[first_image + nth])),
+                Sink::Own => Output::Whole(
+                    images[index - indices.start].as_ref().expect("it was just allocated").surface(),
+                ),
                 Sink::Dense(destination) => Output::Whole(destination.surface(index)),
                 Sink::Mosaic(destination, pastes, _) => {
                     let cutting = |paste: &Paste| Cutting {
@@ -198,40 +263,40 @@ impl<'b> Batch<'b> {
                     Output::Cuttings(pastes_of(pastes, index).iter().map(cutting).collect())
                 }
             };
-            Image { plan, rows, status: (index - indices.start) as u16, output }
+            Image { plan, rows, index, output }
         };
-        let images: Vec<_> = plans.iter().enumerate().map(image).collect();
-        let status = status.slice(indices.clone()).map_err(device_error)?;
-        let wave = Wave {
-            device: self.device,
+        let images: Vec<_> = bundle.iter().map(image).collect();
+        let bundle = Bundle {
+            engine: self.engine,
             images: &images,
-            status,
-            output: output.write_access(),
-            share,
+            output: &output,
+            scratch,
             caches: self.caches,
+            is_shared: self.has_idle_threads,
         };
-        let stream = wave.submit(&mut self.in_use, &mut self.outcomes[indices]).map_err(device_error)?;
-        // The host has only now seen the damage in JPEG XR images.
-        let placed = self.images.split_off(first_image).into_iter().zip(plans);
-        self.images
-            .extend(placed.filter(|(_, one)| self.outcomes[one.index].is_ok()).map(|(image, _)| image));
-        Ok(stream)
+        wave.add(bundle.stage(outcomes).map_err(device_error)?);
+        Ok(())
     }
 
     /// Queues what follows all waves: zeros for the images that failed, and the status words' way back.
-    fn finish(mut self, stream: &Stream, status: &CudaBuffer<u32>) -> wavelith_cuda::Result<Flight> {
-        self.in_use.extend(self.sink.erase_failed(self.device, stream, &self.outcomes, status)?);
-        stream.order(&self.outputs.iter().map(CudaDeviceBuffer::read_access).collect::<Vec<_>>())?;
+    fn finish(self, outcomes: Vec<Outcome>, images: Vec<Option<CudaDestination>>) -> Result<Flight> {
+        let filling = std::mem::take(&mut lock(&self.progress).filling);
+        if filling.bundles > 0 {
+            self.leave(filling.wave)?;
+        }
+        let Progress { launched, failure, .. } = std::mem::take(&mut *lock(&self.progress));
+        failure.map_or(Ok(()), Err)?;
+        let stream = launched.last().map_or(&self.engine.uploads, |wave| &wave.stream);
+        let queue = || {
+            stream.order(&[self.status.write_access()])?;
+            let tables = self.sink.erase_failed(self.engine, stream, &outcomes, &self.status)?;
+            stream.download_async(&self.status).map(|status| (status, tables))
+        };
+        let (status, _tables) = queue().map_err(device_error)?;
         let mosaic = match self.sink {
             Sink::Mosaic(_, pastes, images) => Some(Mosaic { pastes: pastes.to_vec(), images }),
             _ => None,
         };
-        Ok(Flight {
-            status: stream.download_async(status)?,
-            outcomes: self.outcomes,
-            mosaic,
-            images: self.images,
-            _in_use: self.in_use,
-        })
+        Ok(Flight { status, outcomes, mosaic, images, launched, _tables })
     }
 }

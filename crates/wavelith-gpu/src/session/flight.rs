@@ -6,6 +6,7 @@ use wavelith_cuda::{CudaDeviceBuffer, Transfer};
 use super::{CudaDestination, Paste, device_error};
 use crate::device::blocks::{BAD_HT_BLOCK, BAD_SEGMENTATION_SYMBOL};
 use crate::device::pixels::FATAL;
+use crate::wave::Launched;
 
 /// An image's warnings, or why it failed.
 pub type Outcome = Result<Vec<String>>;
@@ -29,16 +30,18 @@ pub struct Flight {
     /// What the host knows of each plan. The status word of one that failed here means nothing.
     pub outcomes: Vec<Outcome>,
     pub mosaic: Option<Mosaic>,
-    /// If the session allocated them, the images of the plans that did not fail on the host.
-    pub images: Vec<CudaDestination>,
-    /// Held so that the pool does not lend them to other streams, which would then have to wait.
-    pub _in_use: Vec<CudaDeviceBuffer>,
+    /// Each plan's image, if the session allocated one.
+    pub images: Vec<Option<CudaDestination>>,
+    pub launched: Vec<Launched>,
+    pub _tables: Option<CudaDeviceBuffer>,
 }
 
 impl Flight {
     /// Waits, and returns the outcome of each image of the result.
     pub fn land(self) -> Result<Vec<Outcome>> {
         let status = self.status.wait().map_err(device_error)?;
+        // Once the runtime has seen a wave end, reusing its buffers needs no ordering.
+        self.launched.iter().try_for_each(|wave| wave.end.synchronize()).map_err(device_error)?;
         let mut plans = self.outcomes;
         for (outcome, &word) in plans.iter_mut().zip(status.iter()) {
             let (Ok(warnings), Some((_, cause))) =

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use wavelith_core::{
     Backend, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result, SurfaceLayout, ensure, error,
 };
-use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, CudaDeviceBuffer, CudaError};
+use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, CudaDeviceBuffer, CudaError, Stream};
 
 use self::batch::Batch;
 use self::flight::Flight;
@@ -27,11 +27,11 @@ pub use self::submission::{
 };
 use crate::cache::{CudaUploadCacheDiagnostics, UploadCache};
 use crate::device::kernels::Programs;
+use crate::engine::Engine;
 use crate::j2k::Lookup;
 use crate::lanes::{LANE_COUNT, Lanes};
 use crate::plan::CudaDecodePlan;
 use crate::profile::Profiler;
-use crate::wave::Device;
 
 /// The oldest compute capability that the kernels' PTX runs on.
 const MIN_COMPUTE_CAPABILITY: (u32, u32) = (7, 5);
@@ -56,7 +56,7 @@ pub fn device_error(error: CudaError) -> Error {
 /// the plans may then be dropped. Work on the results through `wavelith_cuda` is ordered after the
 /// decoding on any stream, with no wait on the host.
 #[derive(Clone)]
-pub struct CudaDecoderSession(Arc<Device>);
+pub struct CudaDecoderSession(Arc<Engine>);
 
 impl CudaDecoderSession {
     /// Whether there is a CUDA driver. This initialises nothing, and is safe on any machine.
@@ -85,17 +85,19 @@ impl CudaDecoderSession {
             info.name
         );
         let load = || {
-            Ok(Device {
+            Ok(Engine {
                 programs: Programs::load(context)?,
                 lookup: Lookup::upload(context)?,
                 lanes: Lanes::new(context, (info.total_memory / 4).min(16 << 30))?,
+                uploads: Stream::new(context)?,
+                downloads: Stream::new(context)?,
                 pool: context.best_fit_buffer_pool(),
                 cache: UploadCache::new((info.total_memory / 16).min(1 << 30)),
                 profiler: Profiler::default(),
                 multiprocessors: info.multiprocessors,
             })
         };
-        load().map(|device| Self(Arc::new(device))).map_err(device_error)
+        load().map(|engine| Self(Arc::new(engine))).map_err(device_error)
     }
 
     /// The context that the session works in.
@@ -219,7 +221,7 @@ impl CudaDecoderSession {
 
     fn fly<'a>(&self, plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync], sink: Sink) -> Result<Flight> {
         let sizes: Vec<_> = plans.iter().map(|plan| plan.borrow().coded_len()).collect();
-        Batch::new(&self.0, sink, true).submit(&sizes, |index| Ok(plans[index].borrow()))
+        Batch::submit(&self.0, sink, true, &sizes, |index| Ok(plans[index].borrow()))
     }
 
     /// Like [`Self::submit_batch`], for plans that are used once. `plan(index)` makes them, on many threads
@@ -230,7 +232,7 @@ impl CudaDecoderSession {
         sizes: &[usize],
         plan: impl Fn(usize) -> Result<CudaDecodePlan<'a>> + Sync,
     ) -> Result<CudaBatchSubmission> {
-        Batch::new(&self.0, Sink::Own, false).submit(sizes, plan).map(CudaBatchSubmission::new)
+        Batch::submit(&self.0, Sink::Own, false, sizes, plan).map(CudaBatchSubmission::new)
     }
 
     /// [`Self::submit_planning`] into a dense batch.
@@ -241,7 +243,7 @@ impl CudaDecoderSession {
         plan: impl Fn(usize) -> Result<CudaDecodePlan<'a>> + Sync,
         destination: CudaBatchDestination,
     ) -> Result<CudaBatchDestinationSubmission, DestinationError<CudaBatchDestination>> {
-        let flight = Batch::new(&self.0, Sink::Dense(&destination), false).submit(sizes, plan);
+        let flight = Batch::submit(&self.0, Sink::Dense(&destination), false, sizes, plan);
         CudaBatchDestinationSubmission::of(flight, destination)
     }
 
@@ -258,7 +260,7 @@ impl CudaDecoderSession {
     ) -> Result<CudaBatchDestinationSubmission, DestinationError<CudaBatchDestination>> {
         pastes.sort_by_key(|paste| paste.plan);
         let flight =
-            Batch::new(&self.0, Sink::Mosaic(&destination, &pastes, outcomes), false).submit(sizes, plan);
+            Batch::submit(&self.0, Sink::Mosaic(&destination, &pastes, outcomes), false, sizes, plan);
         CudaBatchDestinationSubmission::of(flight, destination)
     }
 
@@ -283,7 +285,7 @@ impl CudaDecoderSession {
 
     /// Copies an image to the host, without the padding between its samples.
     pub fn readback(&self, image: &ResidentCudaImage) -> Result<DecodedImage> {
-        image.to_host(self.0.lanes.for_copy(), Backend::Cuda(self.device_ordinal()))
+        image.to_host(&self.0.downloads, Backend::Cuda(self.device_ordinal()))
     }
 
     /// Copies one image of a dense batch to the host, or gives its error.
@@ -291,8 +293,8 @@ impl CudaDecoderSession {
         self.readback(&batch.image(index)?)
     }
 
-    /// Runs `work`, and returns the time that its submissions spent in each stage and kernel. Their
-    /// stages run one after another, so the sum is more than they usually take.
+    /// Runs `work`, and returns the time that its submissions spent in each stage and kernel. A
+    /// host stage's time is summed over the threads, and the kernels start only when all is uploaded.
     #[doc(hidden)]
     pub fn profile(&self, work: impl FnOnce()) -> Result<Vec<(&'static str, Duration)>> {
         self.0.profiler.record(work).map_err(device_error)

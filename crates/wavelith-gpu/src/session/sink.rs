@@ -1,13 +1,14 @@
 //! Where a batch's pixels go, and what may go there.
 
+use bytemuck::cast_slice;
 use wavelith_core::{Region, Result, SurfaceLayout, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, CudaLaunchConfig, Stream};
 
 use super::CudaBatchDestination;
 use super::flight::Outcome;
 use crate::device::pixels::{COMPOSE_THREADS, EraseArgs, KNOWN_TO_FAIL, Plane, Suspect};
+use crate::engine::Engine;
 use crate::plan::CudaDecodePlan;
-use crate::wave::Device;
 
 /// The rows of a failed image are zeroed by this many thread blocks.
 const ERASERS: u32 = 4;
@@ -24,7 +25,7 @@ pub struct Paste {
 }
 
 pub enum Sink<'s> {
-    /// To new memory, an allocation for each wave.
+    /// To new memory, an allocation for each bundle.
     Own,
     /// Each plan's to the slot of the same index.
     Dense(&'s CudaBatchDestination),
@@ -90,7 +91,7 @@ impl Sink<'_> {
     /// Queues the zeroing of the images that turn out to have failed, after all waves. Returns its table.
     pub fn erase_failed(
         &self,
-        device: &Device,
+        engine: &Engine,
         stream: &Stream,
         plans: &[Outcome],
         status: &CudaBuffer<u32>,
@@ -122,18 +123,19 @@ impl Sink<'_> {
                 height: size.height,
             })
             .collect();
-        let tables = device.upload_pair(stream, &planes, &suspects)?;
+        let (tables, [planes_at, suspects_at]) =
+            engine.upload([cast_slice(&planes), cast_slice(&suspects)])?;
         let args = EraseArgs {
-            suspects: tables.device_ptr() + size_of_val(&planes[..]) as u64,
+            suspects: suspects_at,
             status: status.device_ptr(),
-            planes: tables.device_ptr(),
+            planes: planes_at,
             image_stride: layout.image_stride() as u64,
             plane_count: planes.len() as u32,
             size: layout.image().sample_type().size() as u32,
         };
         let accesses = [tables.read_access(), status.read_access(), destination.buffer().write_access()];
         let config = CudaLaunchConfig::new((suspects.len() as u32, ERASERS), COMPOSE_THREADS);
-        device.launch(stream, &device.programs.erase, config, args, &accesses)?;
+        engine.launch(stream, &engine.programs.erase, config, args, &accesses)?;
         Ok(Some(tables))
     }
 }

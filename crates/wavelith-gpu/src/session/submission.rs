@@ -195,10 +195,12 @@ impl CudaResidentBatchSubmission {
 }
 
 submission! {
-    /// Images of any sizes on their way into new memory. They share a few allocations, each of which is
+    /// Images of any sizes on their way into new memory. Neighbours may share an allocation, which is
     /// reused only when all its images are dropped.
     CudaBatchSubmission -> Result<Vec<Result<ResidentCudaImage>>>
 }
+
+const ALLOCATED: &str = "a plan that did not fail has an image";
 
 impl CudaBatchSubmission {
     pub(super) fn new(flight: Flight) -> Self {
@@ -207,27 +209,18 @@ impl CudaBatchSubmission {
 
     /// Where each image goes, unless it has failed already. Work on them can be queued at once.
     pub fn destinations(&self) -> impl Iterator<Item = Result<&CudaDestination, &Error>> {
-        let mut images = self.flight.images.iter();
-        self.flight
-            .outcomes
-            .iter()
-            .map_while(move |outcome| outcome.as_ref().map(|_| images.next()).transpose())
+        let places = self.flight.outcomes.iter().zip(&self.flight.images);
+        places.map(|(outcome, image)| outcome.as_ref().map(|_| image.as_ref().expect(ALLOCATED)))
     }
 
     /// Blocks until the batch is complete, and gives a result for each plan, in their order.
     pub fn wait(mut self) -> Result<Vec<Result<ResidentCudaImage>>> {
-        let mut images = std::mem::take(&mut self.flight.images).into_iter();
-        let places: Vec<_> = self
-            .flight
-            .outcomes
-            .iter()
-            .map(|outcome| outcome.as_ref().ok().and_then(|_| images.next()))
-            .collect();
-        let image = |(outcome, place): (Result<_>, Option<_>)| {
-            outcome.map(|warnings| {
-                ResidentCudaImage::new(place.expect("a plan that did not fail has an image"), warnings)
+        let images = std::mem::take(&mut self.flight.images);
+        let places = self.flight.land()?.into_iter().zip(images);
+        Ok(places
+            .map(|(outcome, image)| {
+                outcome.map(|warnings| ResidentCudaImage::new(image.expect(ALLOCATED), warnings))
             })
-        };
-        Ok(self.flight.land()?.into_iter().zip(places).map(image).collect())
+            .collect())
     }
 }

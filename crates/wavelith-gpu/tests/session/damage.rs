@@ -159,8 +159,11 @@ fn any_failed_driver_call_leaves_the_session_usable() {
 fn too_little_device_memory_is_an_error() {
     let Some(simulator) = cuda_sim::simulator() else { return };
     let (session, plan) = (session(), plan("mq-rgb.j2k"));
-    simulator.limit_memory(1 << 16);
-    assert_eq!(session.submit_batch(&[&plan; 40]).unwrap_err().kind(), ErrorKind::OutOfMemory);
-    simulator.limit_memory(usize::MAX);
-    assert_exact(&session.decode_to_host(&plan).unwrap(), &plan, "with memory again");
+    // The limit is on one thread's allocations, so that thread must do all the staging.
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| {
+        simulator.limit_memory(1 << 16);
+        assert_eq!(session.submit_batch(&[&plan; 40]).unwrap_err().kind(), ErrorKind::OutOfMemory);
+        simulator.limit_memory(usize::MAX);
+        assert_exact(&session.decode_to_host(&plan).unwrap(), &plan, "with memory again");
+    });
 }
