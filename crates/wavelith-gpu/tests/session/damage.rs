@@ -21,6 +21,15 @@ fn mutated(seed: u64) -> (&'static str, Vec<u8>) {
     (name, bytes)
 }
 
+/// FF and then 80 to 8F is a carry in an MQ segment. One that no encoder wrote has no defined result: it
+/// depends on how far a decoder reads ahead.
+fn has_new_carry(bytes: &[u8], original: &[u8]) -> bool {
+    bytes
+        .windows(2)
+        .zip(original.windows(2))
+        .any(|(new, old)| new != old && matches!(new, [0xff, 0x80..0x90]))
+}
+
 /// `WAVELITH_MUTANTS` sets how many are tried.
 #[test]
 fn mutated_streams_fail_or_decode_as_on_the_cpu() {
@@ -31,14 +40,16 @@ fn mutated_streams_fail_or_decode_as_on_the_cpu() {
     let mut plans = (0..).filter_map(|seed| {
         let (name, bytes) = mutated(seed);
         let options = DecodeOptions::new().with_lenient(seed % 2 == 1).with_max_bytes(1 << 18);
-        Some((format!("{name}, seed {seed}"), CudaDecodePlan::new(bytes, &options).ok()?))
+        let is_defined = !has_new_carry(&bytes, fixture(name));
+        Some(((format!("{name}, seed {seed}"), is_defined), CudaDecodePlan::new(bytes, &options).ok()?))
     });
     while tried < count {
         let (names, batch): (Vec<_>, Vec<_>) = plans.by_ref().take(200.min(count - tried)).unzip();
-        for ((name, plan), result) in
+        for (((name, is_defined), plan), result) in
             names.iter().zip(&batch).zip(session.decode_batch_to_host(&batch).unwrap())
         {
             match (result, on_cpu(plan)) {
+                _ if !is_defined => {}
                 (Ok(image), Ok(expected)) => {
                     assert_eq!(image.warnings().is_empty(), expected.warnings().is_empty(), "{name}");
                     assert_exact(&image, plan, name);
