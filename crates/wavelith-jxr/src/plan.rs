@@ -313,7 +313,7 @@ impl Transform {
         Ok(Self {
             channels: header.planes.iter().map(|plane| plane.channels).sum(),
             subsampling,
-            centring: primary.centring,
+            centring: if header.legacy { [0, 0] } else { primary.centring },
             doubled: if primary.scaled { (1 << primary.channels) - 2 } else { 0 },
             overlap: header.overlap,
             legacy: header.legacy,

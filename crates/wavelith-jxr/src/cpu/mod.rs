@@ -11,6 +11,7 @@ mod patch;
 mod store;
 mod window;
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use fearless_simd::dispatch;
@@ -28,6 +29,11 @@ const PATCH: [usize; 2] = [15, 4];
 const UNFILTERED_PATCH: [usize; 2] = [16, 1];
 /// Slabs may always have this many coded samples, which take about as many bytes.
 const SLAB_SAMPLES: usize = 8 << 20;
+
+thread_local! {
+    /// A few hundred kilobytes, whose pages would otherwise be faulted in again for each image.
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
 
 /// Decodes one codestream into its channels of `out`, and returns the warnings of its tiles.
 pub fn decode(plan: &Plan, part: &Part, out: &mut [u8]) -> Result<Vec<String>> {
@@ -102,11 +108,13 @@ fn render(plan: &Plan, part: &Part, store: &Store, pixels: &Rect, out: &mut [u8]
         .iter()
         .map(|band| (band, writer.split_off_above(|_| in_output(part, down, band).end as u32)))
         .collect();
-    jobs.into_par_iter().for_each_init(Scratch::default, |scratch, (band, mut writer)| {
-        for piece in &patches {
-            let patch = part.orientation.swap([piece.clone(), band.clone()]);
-            dispatch!(plan.level, simd => scratch.render(simd, part, store, &patch, &mut writer));
-        }
+    jobs.into_par_iter().for_each(|(band, mut writer)| {
+        SCRATCH.with_borrow_mut(|scratch| {
+            for piece in &patches {
+                let patch = part.orientation.swap([piece.clone(), band.clone()]);
+                dispatch!(plan.level, simd => scratch.render(simd, part, store, &patch, &mut writer));
+            }
+        });
     });
     Ok(())
 }

@@ -83,27 +83,33 @@ impl Grid {
         } else if !on_edge {
             return;
         }
+        let (stride, height) = (window.stride, rows.len());
+        let values = window.rows_mut(rows);
         for column in self.lines(0).filter(|&column| on_edge || self.is_edge(0, column)) {
             let columns = self.around(0, column, 2);
-            let (x, y) = (columns.start, rows.start);
-            // Each line is filtered in a lane of its own.
-            let (count, place): (usize, &dyn Fn(usize, usize) -> [usize; 2]) = if !on_edge {
-                (columns.len(), &|lane, at| [x + lane, y + at])
+            // Each line takes a lane. These are the lines' starts, and the steps to their second and third values.
+            let (starts, count, second, third) = if !on_edge {
+                ([0, 1, 2, 3], columns.len(), stride, 2 * stride)
             } else if self.is_inner(0, column) {
-                (rows.len(), &|lane, at| [x + at, y + lane])
+                ([0, stride, 2 * stride, 3 * stride], height, 1, 2)
             } else if self.is_edge(0, column) && !legacy {
-                let across = columns.len() / 2;
-                (across * rows.len() / 2, &move |lane, at| {
-                    [x + lane % across * 2 + at % 2, y + lane / across * 2 + at / 2]
-                })
+                let next = if columns.len() == 4 { 2 } else { 2 * stride };
+                ([0, next, 2 * stride, 2 * stride + 2], columns.len() * height / 4, 1, stride)
             } else {
                 continue;
             };
-            let mut values = [[0; 4]; 4];
-            let places = || (0..count).flat_map(|lane| (0..4).map(move |at| (lane, at, place(lane, at))));
-            places().for_each(|(lane, at, [x, y])| values[at][lane] = window.row(y)[x]);
-            let values = lifting::overlap_4(values.map(|lanes| i32x4::load_array(simd, lanes)), legacy);
-            places().for_each(|(lane, at, [x, y])| window.row_mut(y)[x] = values[at][lane]);
+            let (values, steps) = (&mut values[columns.start..], [0, second, third, second + third]);
+            let mut line = [i32x4::splat(simd, 0); 4];
+            for (vector, step) in line.iter_mut().zip(steps) {
+                for (lane, start) in starts[..count].iter().enumerate() {
+                    vector[lane] = values[start + step];
+                }
+            }
+            for (vector, step) in lifting::overlap_4(line, legacy).iter().zip(steps) {
+                for (lane, start) in starts[..count].iter().enumerate() {
+                    values[start + step] = vector[lane];
+                }
+            }
         }
     }
 
@@ -152,7 +158,13 @@ impl Grid {
             let (x, y) = (columns.start, rows.start);
             if self.is_inner(0, column) && self.is_inner(1, line) {
                 let places = [[x, y], [x + 1, y], [x, y + 1], [x + 1, y + 1]];
-                let values = lifting::overlap_2x2(places.map(|[x, y]| load(window, x, y)), legacy);
+                let cell = [
+                    load(window, x, y),
+                    load(window, x + 1, y),
+                    load(window, x, y + 1),
+                    load(window, x + 1, y + 1),
+                ];
+                let values = lifting::overlap_2x2(cell, legacy);
                 places.iter().zip(values).for_each(|(&[x, y], value)| window.row_mut(y)[x] = value[0]);
             } else if self.is_edge(0, column) && self.is_inner(1, line) {
                 for x in columns {

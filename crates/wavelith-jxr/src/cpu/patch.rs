@@ -58,8 +58,8 @@ impl Scratch {
         let inner = [0, 1].map(|axis| part.macroblocks_for(axis, &patch[axis]));
         let outer = [0, 1].map(|axis| part.with_neighbours(axis, inner[axis].clone()));
         let source = Source { macroblocks: store.gather(&outer), rect: outer };
-        self.windows.resize_with(transform.channels, Window::default);
-        for (channel, window) in self.windows.iter_mut().enumerate() {
+        self.windows.resize_with(transform.channels.max(self.windows.len()), Window::default);
+        for (channel, window) in self.windows[..transform.channels].iter_mut().enumerate() {
             let (spare, grid, subsampling) =
                 (&mut self.spare, &mut self.grid, transform.subsampling_of(channel));
             spare.place(
@@ -181,8 +181,10 @@ fn overlap<S: Simd>(
                 let macroblock = (line + lead) >> (window.density[axis] / 4).ilog2();
                 (window.macroblocks[axis].start + macroblock).min(source.rect[axis].end - 1)
             };
-            for column in grid.lines(0) {
-                grid.limits[column] = source.unit(owner(0, column), owner(1, line), channel).leak_limit;
+            if line == 0 || owner(1, line) != owner(1, line - 1) {
+                for column in grid.lines(0) {
+                    grid.limits[column] = source.unit(owner(0, column), owner(1, line), channel).leak_limit;
+                }
             }
         }
         filter_row(simd, grid, window, line, part.transform.legacy, steps.is_some());

@@ -125,7 +125,7 @@ impl<'a> TileReader<'a> {
         }
         for plane in &mut self.planes {
             for band in (DC..plane.bands.min(FLEXBITS)).filter(|&band| !separate || band == packet) {
-                plane.read_quantisers(bits, band, header.legacy)?;
+                plane.read_quantisers(bits, band)?;
             }
         }
         Ok(())

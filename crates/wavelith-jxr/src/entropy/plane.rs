@@ -47,7 +47,7 @@ impl<'a> PlaneReader<'a> {
     }
 
     /// Reads TILE_HEADER_DC, TILE_HEADER_LOWPASS or TILE_HEADER_HIGHPASS.
-    pub fn read_quantisers(&mut self, bits: &mut Bits, band: usize, legacy: bool) -> Result<()> {
+    pub fn read_quantisers(&mut self, bits: &mut Bits, band: usize) -> Result<()> {
         let (plane, mut inherited) = (self.plane, false);
         let quantisers = match plane.quantisers[band] {
             Some(uniform) => vec![uniform],
@@ -60,10 +60,9 @@ impl<'a> PlaneReader<'a> {
                 (0..count).map(|_| Quantiser::read(bits, plane.channels)).collect::<Result<_>>()?
             }
         };
-        // HD Photo inherits the step sizes, and the standard inherits the parameters.
-        let half_chroma = band < HIGHPASS
-            || (legacy && inherited)
-            || (plane.highpass_inherits && plane.quantisers[band].is_some());
+        // As in jxrlib, the highpass band inherits step sizes and not only parameters.
+        let half_chroma =
+            band < HIGHPASS || inherited || (plane.highpass_inherits && plane.quantisers[band].is_some());
         let steps = quantisers.iter().map(|quantiser| quantiser.steps(plane.scaled, half_chroma)).collect();
         self.choices[band] = Choices { quantisers, steps, inherited };
         Ok(())
