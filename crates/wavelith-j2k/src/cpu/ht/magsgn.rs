@@ -115,32 +115,28 @@ impl<S: Simd> Decoder<'_, S> {
     }
 }
 
-/// Writes two rows of `words` for each row of quads, and returns the largest exponent bound.
-pub(super) fn decode<S: Simd>(
-    simd: S,
-    quads: &Quads,
-    stream: View,
-    edge: &mut Edge,
-    words: &mut [u32],
-    stride: usize,
-) -> u32 {
+/// A block on its way from quads to words.
+pub(super) struct MagSgn<'a> {
+    pub quads: &'a Quads,
+    pub stream: View<'a>,
+    pub edge: &'a mut Edge,
+    pub words: &'a mut [u32],
+    pub stride: usize,
+}
+
+/// Writes two rows of words for each row of quads, and returns the largest exponent bound.
+pub(super) fn decode<S: Simd>(simd: S, mut block: MagSgn) -> u32 {
     // The mere chance of a call to `gather_bits` costs the loop its registers.
-    match vectorized!(simd, rows::<S, false>(simd, quads, stream, edge, words, stride)) {
+    match vectorized!(simd, rows::<S, false>(simd, &mut block)) {
         bound @ ..=NARROW_BOUND => bound,
-        _ => vectorized!(simd, rows::<S, true>(simd, quads, stream, edge, words, stride)),
+        _ => vectorized!(simd, rows::<S, true>(simd, &mut block)),
     }
 }
 
 /// Unless `WIDE`, this gives up after a row with a bound above [`NARROW_BOUND`].
 #[inline(always)]
-fn rows<S: Simd, const WIDE: bool>(
-    simd: S,
-    quads: &Quads,
-    stream: View,
-    edge: &mut Edge,
-    words: &mut [u32],
-    stride: usize,
-) -> u32 {
+fn rows<S: Simd, const WIDE: bool>(simd: S, block: &mut MagSgn) -> u32 {
+    let &mut MagSgn { quads, stream, ref mut edge, ref mut words, stride } = block;
     let lanes = S::u32s::LEN;
     let mut decoder = Decoder { simd, stream, position: 0, largest: S::u32s::splat(simd, 0) };
     // The `v` of the last row, and a vector of zeros.

@@ -18,6 +18,7 @@ mod vlc;
 use fearless_simd::Simd;
 
 use self::bits::Bits;
+use self::magsgn::{Edge, MagSgn};
 use self::mel::Mel;
 use self::vlc::{PAIR_BITS, Quads, Reader};
 use super::block::{Coded, stride};
@@ -33,7 +34,7 @@ const MAX_BOUND: u32 = 31;
 pub(super) struct Scratch {
     streams: [Bits; 2],
     quads: [Quads; 2],
-    edge: magsgn::Edge,
+    edge: Edge,
 }
 
 /// Splits a cleanup segment into the MagSgn bytes and those that MEL and VLC share, less the last.
@@ -68,7 +69,8 @@ pub(super) fn decode<S: Simd>(simd: S, blocks: &mut [Coded], scratch: &mut Scrat
             continue;
         };
         vectorized!(simd, stream.read_forwards(simd, magnitudes, 0xFF));
-        let bound = magsgn::decode(simd, quads, stream.view(), edge, words, stride(block));
+        let bound =
+            magsgn::decode(simd, MagSgn { quads, stream: stream.view(), edge, words, stride: stride(block) });
         if bound > MAX_BOUND.min(u32::from(band.planes - block.planes) + 2) {
             **fault = Some("a magnitude has more bits than its band");
         } else if block.passes > 1 {
