@@ -1,6 +1,7 @@
 //! Runs jobs on the current thread pool, into host memory.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use wavelith_core::{Backend, ChannelOrder, DecodedImage, Region, Result, SurfaceLayout, ensure, memory};
@@ -10,6 +11,25 @@ use crate::mosaic::{Mosaic, Tile, Window};
 
 /// Bytes of a canvas behind one lock: few enough that threads seldom meet.
 const STRETCH_LEN: usize = 64 << 10;
+
+/// Once it is set, the frames and tiles that have not started fail.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(!self.is_set(), Io, "the call was interrupted");
+        Ok(())
+    }
+}
 
 /// An image that threads paste into at the same time.
 struct Canvas<'o> {
@@ -67,7 +87,8 @@ impl<'o> Canvas<'o> {
 }
 
 /// Decodes a tile and pastes it wherever it is used, so that a thread holds one tile at a time.
-fn paste_tile(tile: &Tile, canvases: &[Option<Canvas>]) -> Result<Vec<String>> {
+fn paste_tile(tile: &Tile, canvases: &[Option<Canvas>], interrupt: &Interrupt) -> Result<Vec<String>> {
+    interrupt.check()?;
     let plan = tile.plan()?;
     let image = DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode_on_cpu(out));
     let image = image.map_err(|error| error.context(tile.name()))?;
@@ -83,8 +104,10 @@ pub(crate) fn decode_into(
     jobs: &[Result<Job>],
     layout: &SurfaceLayout,
     slots: &mut [&mut [u8]],
+    interrupt: &Interrupt,
 ) -> Result<Vec<Result<Vec<String>>>> {
     let started = jobs.par_iter().zip(&mut *slots).map(|(job, slot)| {
+        interrupt.check()?;
         let job = job.as_ref().map_err(Clone::clone)?;
         let own = job.layout();
         check_fits(own, layout)?;
@@ -113,7 +136,7 @@ pub(crate) fn decode_into(
         _ => None,
     }))?;
     let tiles = (0..mosaic.tile_count()).into_par_iter().with_max_len(1);
-    let outcomes: Vec<_> = tiles.map(|index| paste_tile(&mosaic.tile(index), &canvases)).collect();
+    let outcomes: Vec<_> = tiles.map(|index| paste_tile(&mosaic.tile(index), &canvases, interrupt)).collect();
     for (index, outcome) in outcomes.iter().enumerate() {
         for uses in mosaic.tile(index).uses.chunk_by(|a, b| a.image == b.image) {
             match (&mut results[uses[0].image], outcome) {
@@ -130,10 +153,11 @@ pub(crate) fn decode_into(
 }
 
 /// Decodes one job into an image of its own.
-pub(crate) fn decode(job: Result<Job>) -> Result<DecodedImage> {
+pub(crate) fn decode(job: Result<Job>, interrupt: &Interrupt) -> Result<DecodedImage> {
+    interrupt.check()?;
     let layout = job.as_ref().map_err(Clone::clone)?.layout().clone();
     DecodedImage::fill(layout.clone(), Backend::Cpu, |out| match job? {
         Job::Frame(plan) => plan.decode_on_cpu(out),
-        window => decode_into(&[Ok(window)], &layout, &mut [out])?.remove(0),
+        window => decode_into(&[Ok(window)], &layout, &mut [out], interrupt)?.remove(0),
     })
 }

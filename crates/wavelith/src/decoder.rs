@@ -11,6 +11,7 @@ use wavelith_core::{
 };
 use wavelith_gpu::CudaDecoderSession;
 
+use crate::cpu::Interrupt;
 use crate::item::{Job, dense_layout, jobs};
 use crate::threads::Threads;
 use crate::{DecodedBatch, Item, cpu, gpu};
@@ -71,6 +72,7 @@ pub struct Decoder {
     device: Device,
     pub(crate) threads: Arc<Threads>,
     gpu: Arc<Gpu>,
+    interrupt: Interrupt,
 }
 
 #[derive(Debug, Default)]
@@ -85,7 +87,12 @@ impl From<CudaDecoderSession> for Decoder {
     fn from(session: CudaDecoderSession) -> Self {
         let device = Device::Cuda(session.device_ordinal());
         let gpu = Gpu { session: Ok(session).into(), ..Gpu::default() };
-        Self { device, threads: Arc::new(Threads::new(0)), gpu: Arc::new(gpu) }
+        Self {
+            device,
+            threads: Arc::new(Threads::new(0)),
+            gpu: Arc::new(gpu),
+            interrupt: Interrupt::default(),
+        }
     }
 }
 
@@ -94,7 +101,12 @@ impl Decoder {
     pub fn new(device: Device) -> Result<Self> {
         match device {
             Device::Cuda(ordinal) => CudaDecoderSession::new(ordinal).map(Self::from),
-            _ => Ok(Self { device, threads: Arc::new(Threads::new(0)), gpu: Arc::default() }),
+            _ => Ok(Self {
+                device,
+                threads: Arc::new(Threads::new(0)),
+                gpu: Arc::default(),
+                interrupt: Interrupt::default(),
+            }),
         }
     }
 
@@ -148,6 +160,23 @@ impl Decoder {
         result
     }
 
+    /// Runs `work` with a clone of this decoder, while this thread asks `is_interrupted` at short
+    /// intervals. After a yes, the frames and tiles that the CPU has not started fail at once.
+    #[doc(hidden)]
+    pub fn interruptibly<T: Send>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send,
+        mut is_interrupted: impl FnMut() -> bool,
+    ) -> Result<T> {
+        let decoder = Self { interrupt: Interrupt::default(), ..self.clone() };
+        let watch = || {
+            if !decoder.interrupt.is_set() && is_interrupted() {
+                decoder.interrupt.set();
+            }
+        };
+        self.threads.run_watched(|| work(&decoder), watch)
+    }
+
     /// Decodes one item into host memory.
     pub fn decode<'a>(&self, item: impl Into<Item<'a>>, options: &DecodeOptions) -> Result<DecodedImage> {
         self.decode_batch(&[item.into()], options).remove(0)
@@ -158,12 +187,17 @@ impl Decoder {
         let images = self.threads.run(|| {
             let jobs = jobs(items, options);
             let Some(session) = self.session_for(&jobs) else {
-                return Ok(self.on_cpu(|| jobs.into_par_iter().with_max_len(1).map(cpu::decode).collect()));
+                return Ok(self.on_cpu(|| {
+                    jobs.into_par_iter()
+                        .with_max_len(1)
+                        .map(|job| cpu::decode(job, &self.interrupt))
+                        .collect()
+                }));
             };
             let images =
                 gpu::decode_each(session, jobs).unwrap_or_else(|error| vec![Err(error); items.len()]);
             let retry = |(image, item): (Result<_>, &Item)| match image {
-                Err(error) if self.falls_back(&error) => cpu::decode(item.job(options)),
+                Err(error) if self.falls_back(&error) => cpu::decode(item.job(options), &self.interrupt),
                 image => image,
             };
             Ok(images.into_par_iter().zip(items).map(retry).collect())
@@ -228,7 +262,10 @@ impl Decoder {
             }
             let slots = out.chunks_mut(layout.image_stride().max(image_len));
             let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();
-            Ok((Backend::Cpu, self.on_cpu(|| cpu::decode_into(&planned, layout.image(), &mut slots))?))
+            Ok((
+                Backend::Cpu,
+                self.on_cpu(|| cpu::decode_into(&planned, layout.image(), &mut slots, &self.interrupt))?,
+            ))
         })
     }
 }
