@@ -1,0 +1,143 @@
+//! An open file's facts, as the fields of Python's dataclasses.
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use wavelith::{Codec, ImageFile};
+
+use crate::errors::OrRaise;
+use crate::items::Source;
+
+#[derive(IntoPyObject)]
+struct Level {
+    width: u32,
+    height: u32,
+    downsample: f64,
+    tile_size: (u32, u32),
+    frames: usize,
+}
+
+#[derive(IntoPyObject)]
+struct Component {
+    width: u32,
+    height: u32,
+    bits: u8,
+    signed: bool,
+}
+
+#[derive(IntoPyObject)]
+struct Metadata<'py> {
+    microns_per_pixel: Option<(f64, f64)>,
+    photometric_interpretation: Option<String>,
+    icc_profile: Option<Bound<'py, PyBytes>>,
+    properties: Vec<(String, String)>,
+}
+
+#[derive(IntoPyObject)]
+struct Info<'py> {
+    codec: &'static str,
+    width: u32,
+    height: u32,
+    channels: usize,
+    dtype: &'static str,
+    components: Vec<Component>,
+    colour_space: String,
+    icc_profile: Option<Bound<'py, PyBytes>>,
+    max_reduce: u8,
+    details: Vec<(&'static str, String)>,
+}
+
+#[pyclass(frozen, module = "wavelith._native")]
+pub struct File(pub ImageFile);
+
+#[pymethods]
+impl File {
+    #[new]
+    fn new(source: &Bound<'_, PyAny>, series: usize) -> PyResult<Self> {
+        let (py, source) = (source.py(), Source::new(source)?);
+        let open = || match source {
+            Source::Bytes(bytes) => ImageFile::from_bytes(bytes),
+            Source::Buffer(buffer) => ImageFile::from_bytes(buffer),
+            Source::Path(path) => wavelith::open(path),
+            Source::Range(path, offset, len) => ImageFile::from_range(path, offset, len),
+            Source::File(file) => Ok(file),
+        };
+        py.detach(|| open()?.series(series)).map(Self).or_raise(py)
+    }
+
+    #[getter]
+    fn format(&self) -> String {
+        self.0.format().to_string().to_lowercase()
+    }
+
+    #[getter]
+    fn series_count(&self) -> usize {
+        self.0.series_count()
+    }
+
+    #[getter]
+    fn series_name(&self) -> &str {
+        self.0.series_name()
+    }
+
+    #[getter]
+    fn planes(&self) -> usize {
+        self.0.planes()
+    }
+
+    fn plane_name(&self, plane: usize) -> Option<&str> {
+        self.0.plane_name(plane)
+    }
+
+    fn rescale(&self, frame: usize) -> Option<(f64, f64)> {
+        self.0.metadata().rescale(frame).map(Into::into)
+    }
+
+    fn levels(&self) -> Vec<Level> {
+        let level = |level: &wavelith::Level| Level {
+            width: level.width(),
+            height: level.height(),
+            downsample: level.downsample(),
+            tile_size: level.tile_size(),
+            frames: level.frames(),
+        };
+        self.0.levels().iter().map(level).collect()
+    }
+
+    fn metadata<'py>(&self, py: Python<'py>) -> Metadata<'py> {
+        let metadata = self.0.metadata();
+        Metadata {
+            microns_per_pixel: metadata.microns_per_pixel.map(Into::into),
+            photometric_interpretation: metadata.photometric_interpretation.clone(),
+            icc_profile: metadata.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
+            properties: metadata.properties.clone(),
+        }
+    }
+
+    fn info<'py>(&self, py: Python<'py>) -> PyResult<Info<'py>> {
+        let info = py.detach(|| self.0.info()).or_raise(py)?;
+        let components = info.components.iter().map(|one| Component {
+            width: one.width,
+            height: one.height,
+            bits: one.bits,
+            signed: one.signed,
+        });
+        Ok(Info {
+            codec: match info.codec {
+                Codec::Jpeg2000 => "jpeg2000",
+                Codec::Htj2k => "htj2k",
+                Codec::JpegXr => "jpegxr",
+                Codec::Uncompressed => "uncompressed",
+                _ => "other",
+            },
+            width: info.width,
+            height: info.height,
+            channels: info.channels,
+            dtype: info.sample_type.name(),
+            components: components.collect(),
+            colour_space: format!("{:?}", info.colour_space).to_lowercase(),
+            icc_profile: info.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
+            max_reduce: info.max_reduce,
+            details: info.details.clone(),
+        })
+    }
+}

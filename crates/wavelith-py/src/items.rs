@@ -1,0 +1,188 @@
+//! Python's ways of naming an image, as the decoder's items.
+
+use std::path::PathBuf;
+
+use pyo3::buffer::{PyBuffer, PyUntypedBuffer};
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
+use wavelith::{DecodeOptions, ImageFile, Item, Region};
+
+use crate::buffer::Buffer;
+use crate::file::File;
+
+/// Where a file is. It keeps the Python object's memory alive while the GIL is released.
+pub enum Source {
+    Bytes(PyBackedBytes),
+    Buffer(Buffer),
+    Path(PathBuf),
+    Range(PathBuf, u64, u64),
+    File(ImageFile),
+}
+
+impl Source {
+    pub fn new(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        static OPEN_FILE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let py = object.py();
+        if let Ok(bytes) = object.cast::<PyBytes>() {
+            return Ok(Self::Bytes(bytes.clone().into()));
+        }
+        if object.is_instance_of::<PyString>() {
+            return object.extract().map(Self::Path);
+        }
+        if object.is_instance_of::<PyTuple>() {
+            let wrong =
+                |_| PyTypeError::new_err("a tuple must be (path, offset, length), with no negative number");
+            let (path, offset, len) = object.extract().map_err(wrong)?;
+            return Ok(Self::Range(path, offset, len));
+        }
+        if object.is_instance(OPEN_FILE.import(py, "wavelith._file", "ImageFile")?)? {
+            let file = object.getattr(intern!(py, "_file"))?;
+            return Ok(Self::File(file.cast::<File>()?.get().0.clone()));
+        }
+        if object.hasattr(intern!(py, "__fspath__"))? {
+            return object.extract().map(Self::Path);
+        }
+        match PyUntypedBuffer::get(object) {
+            Ok(buffer) => Buffer::new(buffer).map(Self::Buffer),
+            Err(error) if error.is_instance_of::<PyTypeError>(py) => Err(PyTypeError::new_err(format!(
+                "expected a path, a bytes-like object, (path, offset, length) or an ImageFile, not {}",
+                object.get_type().name()?
+            ))),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn item(&self) -> Item<'_> {
+        match self {
+            Self::Bytes(bytes) => Item::from(&bytes[..]),
+            Self::Buffer(buffer) => buffer.as_ref().into(),
+            Self::Path(path) => path.into(),
+            Self::Range(path, offset, len) => Item::range(path, *offset, *len),
+            Self::File(file) => file.into(),
+        }
+    }
+}
+
+/// The fields of a `wavelith.Item` that choose a part of its source. Python has checked them.
+#[derive(FromPyObject)]
+struct Choice {
+    level: usize,
+    plane: Option<usize>,
+    frame: Option<usize>,
+    region: Option<(i64, i64, u32, u32)>,
+    fill: Option<f64>,
+    rescale: Option<(f32, f32)>,
+}
+
+struct Part {
+    choice: Choice,
+    /// Set if the item cannot use the batch's options.
+    options: Option<DecodeOptions>,
+}
+
+impl Part {
+    fn new(choice: Choice, batch: &DecodeOptions) -> PyResult<Self> {
+        let mut options = None;
+        if let (Some((x, y, width, height)), None) = (choice.region, choice.fill) {
+            options =
+                Some(batch.clone().with_region(Region::new(x.try_into()?, y.try_into()?, width, height)));
+        }
+        if let Some((slope, intercept)) = choice.rescale {
+            // The batch's scale and offset apply to the rescaled samples.
+            let pick = |values: &[f32], channel: usize| values.get(channel).or(values.first()).copied();
+            let composed = |channel| {
+                let scale = pick(&batch.scale, channel).unwrap_or(1.0);
+                (slope * scale, intercept * scale + pick(&batch.offset, channel).unwrap_or(0.0))
+            };
+            let own = options.get_or_insert_with(|| batch.clone());
+            (own.scale, own.offset) =
+                (0..batch.scale.len().max(batch.offset.len()).max(1)).map(composed).unzip();
+        }
+        Ok(Self { choice, options })
+    }
+
+    fn narrow<'a>(&'a self, item: Item<'a>) -> Item<'a> {
+        let Choice { level, plane, frame, region, fill, .. } = self.choice;
+        let mut item = item.with_level(level);
+        item = plane.map_or(item, |plane| item.with_plane(plane));
+        item = frame.map_or(item, |frame| item.with_frame(frame));
+        item = fill.map_or(item, |fill| item.with_fill(fill));
+        if let (Some((x, y, width, height)), Some(_)) = (region, fill) {
+            item = item.with_patch((x, y), (width, height));
+        }
+        self.options.as_ref().map_or(item, |options| item.with_options(options))
+    }
+}
+
+struct Entry {
+    source: Source,
+    part: Option<Box<Part>>,
+}
+
+impl Entry {
+    fn new(object: &Bound<'_, PyAny>, options: &DecodeOptions) -> PyResult<Self> {
+        static ITEM: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let py = object.py();
+        if object.is_exact_instance_of::<PyBytes>()
+            || !object.is_instance(ITEM.import(py, "wavelith._items", "Item")?)?
+        {
+            return Ok(Self { source: Source::new(object)?, part: None });
+        }
+        let source = Source::new(&object.getattr(intern!(py, "source"))?)?;
+        Ok(Self { source, part: Some(Box::new(Part::new(object.extract()?, options)?)) })
+    }
+
+    fn item(&self) -> Item<'_> {
+        let item = self.source.item();
+        self.part.as_ref().map_or(item, |part| part.narrow(item))
+    }
+}
+
+/// A `wavelith._items.Patches`: one item, cut at many corners.
+#[derive(FromPyObject)]
+struct Patches<'py> {
+    item: Bound<'py, PyAny>,
+    corners: PyBuffer<i64>,
+    size: (u32, u32),
+}
+
+/// The items of a call, which need no GIL.
+pub struct Items {
+    entries: Vec<Entry>,
+    /// With one entry: the corners of its patches, and their size.
+    patches: Option<(Vec<i64>, (u32, u32))>,
+}
+
+impl Items {
+    /// `items` is a list, a tuple or `Patches`.
+    pub fn new(items: &Bound<'_, PyAny>, options: &DecodeOptions) -> PyResult<Self> {
+        static PATCHES: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let py = items.py();
+        if items.is_instance(PATCHES.import(py, "wavelith._items", "Patches")?)? {
+            let Patches { item, corners, size } = items.extract()?;
+            let entries = vec![Entry::new(&item, options)?];
+            return Ok(Self { entries, patches: Some((corners.to_vec(py)?, size)) });
+        }
+        let mut entries = Vec::with_capacity(items.len()?);
+        for item in items.try_iter()? {
+            entries.push(Entry::new(&item?, options).inspect_err(|error| {
+                let _ = error.add_note(py, format!("in item {}", entries.len()));
+            })?);
+        }
+        Ok(Self { entries, patches: None })
+    }
+
+    pub fn to_vec(&self) -> Vec<Item<'_>> {
+        match &self.patches {
+            None => self.entries.iter().map(Entry::item).collect(),
+            Some((corners, size)) => {
+                let item = self.entries[0].item();
+                corners.chunks_exact(2).map(|corner| item.with_patch((corner[0], corner[1]), *size)).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+"""CuPy and JAX, on a real GPU."""
+
+import numpy as np
+import pytest
+from common import RGB, RGB_BYTES, same
+
+
+def address(pixels):
+    return pixels.__cuda_array_interface__["data"][0]
+
+
+def test_cupy(gpu):
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        pixels = gpu.decode_batch([RGB_BYTES] * 2, wait=False)
+        array = cupy.from_dlpack(pixels)
+        same(array.get(), np.stack([RGB] * 2))
+        assert array.data.ptr == cupy.asarray(pixels).data.ptr == address(pixels)
+        out = cupy.empty((1, *RGB.shape), cupy.float32)
+        running = gpu.decode_batch([RGB_BYTES], out=out, stream=stream, wait=False)
+        same(out.get(), RGB[None].astype(np.float32))
+        assert address(running) == out.data.ptr
+
+
+def test_jax(gpu, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jnp = pytest.importorskip("jax.numpy", reason="JAX is not installed")
+    for pixels in [gpu.decode(RGB_BYTES), *gpu.decode_each([RGB_BYTES] * 2)]:
+        array = jnp.from_dlpack(pixels)
+        same(array, RGB)
+        assert array.unsafe_buffer_pointer() == address(pixels)
+    array = jnp.from_dlpack(gpu.decode_batch([RGB_BYTES], dtype=jnp.bfloat16, wait=False))
+    assert array.dtype == jnp.bfloat16
+    same(np.asarray(array).astype(np.uint8), RGB[None])

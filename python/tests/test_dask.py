@@ -1,0 +1,93 @@
+"""Dask arrays, here and on a cluster of processes on loopback."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import pytest
+import wavelith
+from common import (
+    CONTAINERS,
+    CT_PATH,
+    FIXTURES,
+    RGB,
+    RGB_BYTES,
+    RGB_PATH,
+    SLIDE_PATH,
+    STACK_PATH,
+    pattern,
+    same,
+    slide,
+)
+
+da = pytest.importorskip("dask.array", reason="Dask is not installed")
+imread = pytest.importorskip("wavelith.dask").imread
+
+
+def test_a_slide_has_chunks_of_whole_tiles(decoder):
+    array = imread(SLIDE_PATH, chunks=40, device=decoder.device)
+    assert array.chunks == ((32, 18), (32, 32, 6), (3,))
+    same(array, slide())
+    same(imread(wavelith.open(SLIDE_PATH), level=1, offset=1), pattern("uint8", 3, 1, (35, 25)) + np.float32(1))
+
+
+def test_a_scene_has_chunks_of_its_codestreams_tiles():
+    array = imread(FIXTURES / "j2k/mq-tiles.j2k", chunks=15)
+    assert array.chunksize == (13, 16, 3)
+    same(array, wavelith.imread(FIXTURES / "j2k/mq-tiles.j2k"))
+    same(imread(RGB_PATH, chunks=20), RGB)
+
+
+def test_stacks_and_series():
+    stack = imread(STACK_PATH, chunks=90)
+    assert stack.chunks == ((2, 1), (50,), (70,))
+    same(stack, np.stack([pattern("uint16", plane=plane) for plane in range(3)]))
+    same(imread([CT_PATH, CONTAINERS / "ht.dcm"]), np.stack([pattern("int16")] * 2))
+    same(imread(CONTAINERS / "scenes.czi", series=1)[1], pattern("uint16", plane=3))
+
+
+def test_mistakes():
+    with pytest.raises(ValueError, match="slide.svs: expected a picture of 35x27"):
+        imread([RGB_PATH, SLIDE_PATH]).compute()
+    with pytest.raises(TypeError, match="must be a path"):
+        imread(RGB_BYTES)
+    with pytest.raises(ValueError, match="slice"):
+        imread(RGB_PATH, region=(0, 0, 1, 1))
+
+
+def test_a_rewritten_file_is_read_again(tmp_path):
+    for source, wanted in [(RGB_PATH, RGB), (SLIDE_PATH, slide())]:
+        (tmp_path / "image").write_bytes(source.read_bytes())
+        same(imread(tmp_path / "image"), wanted)
+
+
+def test_a_cluster_survives_losing_a_worker(tmp_path):
+    distributed = pytest.importorskip("distributed", reason="dask.distributed is not installed")
+    devices = ["cpu", "cuda:0", "cuda:1"][: 1 + wavelith.cuda_device_count()]
+    array = imread([SLIDE_PATH] * 6, chunks=32, device=devices)
+
+    def kill_first_worker(chunk):
+        try:
+            (tmp_path / "killed").touch(exist_ok=False)
+        except FileExistsError:
+            time.sleep(0.02)
+            return chunk
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def decoders():
+        return [device for device, _ in wavelith._decoder._shared]
+
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        distributed.LocalCluster(n_workers=3, threads_per_worker=2, local_directory=tmp_path, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        before = set(client.run(os.getpid).values())
+        same(array.map_blocks(kill_first_worker, meta=array._meta).compute(), np.stack([slide()] * 6))
+        assert len(before - set(client.run(os.getpid).values())) == 1
+        used = client.run(decoders).values()
+        assert all(len(own) <= len(devices) for own in used)
+        assert set().union(*used) == set(devices)
+        with pytest.raises(wavelith.DecodeError, match="limit"):
+            imread(SLIDE_PATH, max_bytes=10).compute()

@@ -1,0 +1,111 @@
+"""Threads, signals, forks and the command."""
+
+import multiprocessing
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import wavelith
+from common import GRAY_BYTES, RGB, RGB_BYTES, RGB_PATH, SLIDE_PATH, run_python, same, slide
+
+
+def in_forked_child(work):
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=lambda: theirs.send(work()), daemon=True)
+    child.start()
+    assert ours.poll(30), "the child hangs or has died"
+    return ours.recv()
+
+
+def test_importing_starts_neither_cuda_nor_threads():
+    code = """if True:
+        import os, numpy
+        threads = len(os.listdir("/proc/self/task"))
+        import wavelith
+        wavelith.Decoder()
+        print(len(os.listdir("/proc/self/task")) - threads, "libcuda" in open("/proc/self/maps").read())
+    """
+    assert run_python(code).split() == ["0", "False"]
+
+
+def test_cuda_without_a_driver_is_an_error():
+    code = """if True:
+        import wavelith
+        try:
+            wavelith.Decoder("cuda")
+        except wavelith.DecodeError as error:
+            print(error.kind, wavelith.cuda_device_count())
+    """
+    assert run_python(code, WAVELITH_CUDA_DRIVER="/nowhere/libcuda.so").split() == ["device", "0"]
+
+
+def test_the_gil_is_released():
+    decoder, out = wavelith.Decoder("cpu", threads=1), np.zeros((400, 70, 130), np.uint8)
+    worker = threading.Thread(target=decoder.decode_batch, args=([GRAY_BYTES] * len(out),), kwargs={"out": out})
+    worker.start()
+    seen = set()
+    while worker.is_alive():
+        seen.add(int(out.any(axis=(1, 2)).sum()))
+    assert len(seen) > 10
+
+
+@pytest.mark.parametrize("call", ["decode_batch", "decode_each"])
+def test_ctrl_c_stops_a_long_batch(call):
+    decoder = wavelith.Decoder("cpu", threads=1)
+    decode, start = getattr(decoder, call), time.process_time()
+    decode([GRAY_BYTES] * 100)
+    whole_time, start = (time.process_time() - start) * 100, time.process_time()
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            decode([GRAY_BYTES] * 10_000)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert time.process_time() - start < whole_time / 2
+    same(decoder.decode(RGB_BYTES), RGB)
+
+
+def test_decoders_pickle_to_one_for_each_process(decoder):
+    first, second = (pickle.loads(pickle.dumps(decoder)) for _ in range(2))
+    assert first is second
+    assert first.device == decoder.device
+    same(first.decode(RGB_BYTES), RGB)
+
+
+def test_the_cpu_works_in_a_forked_child(cpu):
+    file = wavelith.open(SLIDE_PATH)
+
+    def decode():
+        return np.stack([cpu.decode(file), wavelith.imread(file)])
+
+    same(decode(), np.stack([slide()] * 2))
+    same(in_forked_child(decode), np.stack([slide()] * 2))
+
+
+def test_the_gpu_says_what_to_do_after_a_fork(cuda):
+    pixels = cuda.decode(RGB_BYTES)
+
+    def messages():
+        calls = [lambda: cuda.decode(RGB_BYTES), lambda: wavelith.Decoder("cuda"), pixels.numpy]
+        return [str(pytest.raises(RuntimeError, call).value) for call in calls]
+
+    assert all("spawn" in message for message in in_forked_child(messages))
+    same(cuda.decode(RGB_BYTES), RGB)
+
+
+def test_the_command(tmp_path):
+    def run(*arguments):
+        return subprocess.run([Path(sys.executable).with_name("wavelith"), *arguments], capture_output=True).returncode
+
+    assert run("decode", RGB_PATH, "-o", tmp_path / "out.npy") == 0
+    same(np.load(tmp_path / "out.npy"), RGB)
+    assert (run("info", tmp_path / "absent"), run("nonsense")) == (1, 2)

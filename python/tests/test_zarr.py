@@ -1,0 +1,40 @@
+"""The Zarr codecs, found by name in stores whose chunks are image files."""
+
+import json
+
+import numpy as np
+import pytest
+from common import GRAY_BYTES, RGB, RGB_BYTES, same
+
+zarr = pytest.importorskip("zarr", reason="Zarr is not installed")
+
+
+def store(folder, version, chunk, shape=(27, 35, 3), **configuration):
+    """Two chunks along a first axis, of which the second is absent."""
+    if version == 3:
+        grid = {"name": "regular", "configuration": {"chunk_shape": [1, *shape]}}
+        keys = {"name": "v2", "configuration": {"separator": "."}}
+        metadata = {"node_type": "array", "data_type": "uint8", "chunk_grid": grid, "chunk_key_encoding": keys}
+        metadata["codecs"] = [{"name": "wavelith", "configuration": configuration}]
+    else:
+        metadata = {"dtype": "|u1", "chunks": [1, *shape], "order": "C", "filters": None}
+        metadata["compressor"] = {"id": "wavelith", **configuration}
+    metadata |= {"zarr_format": version, "shape": [2, *shape], "fill_value": 0}
+    (folder / ("zarr.json" if version == 3 else ".zarray")).write_text(json.dumps(metadata))
+    (folder / "0.0.0.0").write_bytes(chunk)
+    return zarr.open_array(folder)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_chunks_decode(tmp_path, version):
+    same(store(tmp_path, version, RGB_BYTES)[:], np.stack([RGB, 0 * RGB]))
+    array = store(tmp_path, version, RGB_BYTES, (3, 27, 35), layout="chw")
+    same(array[0, :, 5:9], RGB.transpose(2, 0, 1)[:, 5:9])
+    with pytest.raises(NotImplementedError, match="only decodes"):
+        array[1] = 1
+
+
+def test_a_chunk_of_another_shape_is_an_error(tmp_path):
+    for chunk, shape in [(GRAY_BYTES, (27, 35, 3)), (RGB_BYTES, (3, 27, 35))]:
+        with pytest.raises(ValueError, match="a chunk holds"):
+            store(tmp_path, 3, chunk, shape)[0]

@@ -1,0 +1,56 @@
+"""Checks of arguments, whose errors say what was expected."""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+MAX_SIZE = 2**32 - 1
+MAX_INDEX = 2**63 - 1
+
+
+def integer(name: str, value: Any, least: int = 0, most: int = MAX_INDEX) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most}, not {number}")
+    return number
+
+
+def fields(name: str, value: Any, *names: str) -> tuple[Any, ...]:
+    if isinstance(value, str | bytes) or not isinstance(value, Collection) or len(value) != len(names):
+        raise TypeError(f"{name} must be ({', '.join(names)}), not {value!r}")
+    return tuple(value)
+
+
+def size(name: str, value: Any) -> tuple[int, int]:
+    width, height = fields(name, value, "width", "height")
+    return integer("the width", width, 1, MAX_SIZE), integer("the height", height, 1, MAX_SIZE)
+
+
+def region(value: Any, *, may_leave: bool = False) -> tuple[int, int, int, int]:
+    x, y, *extent = fields("region", value, "x", "y", "width", "height")
+    limits = (-MAX_INDEX, MAX_INDEX) if may_leave else (0, MAX_SIZE)
+    return integer("the region's x", x, *limits), integer("the region's y", y, *limits), *size("region", extent)
+
+
+def numbers(name: str, value: Any) -> list[float]:
+    """One number, or one for each channel."""
+    try:
+        values: list[float] = np.asarray(value, np.float64).ravel().tolist()
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must be a number, or one for each channel, not {value!r}") from None
+    if not values or not np.isfinite(values).all():
+        raise ValueError(f"{name} must have finite numbers, not {value!r}")
+    return values
+
+
+def one_of(name: str, value: Any, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value

@@ -1,0 +1,244 @@
+"""Open files, and the calls that read one in a single step."""
+
+import io
+import os
+from collections.abc import Sequence
+from typing import IO, Any, Self, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _checks, _native
+from ._decoder import Decoder, OnError, shared_decoder
+from ._errors import DecodeError
+from ._facts import Component, Info, Level, Metadata
+from ._items import Item, Patches, Source, path_of
+from ._options import Options, settings_of
+from ._pixels import Labels, Pixels
+
+
+def anchored(source: Any) -> Any:
+    """The same source, whatever the working folder is later."""
+    if isinstance(source, ImageFile):
+        return source.source
+    if isinstance(source, str | os.PathLike):
+        return os.path.join(os.getcwd(), source)
+    if isinstance(source, tuple) and source:
+        return anchored(source[0]), *source[1:]
+    return source.read() if isinstance(source, io.IOBase) else source
+
+
+class ImageFile:
+    """An open file, seen through one of its series. `wavelith.open` makes these.
+
+    Threads and forked children can read it at the same time. It pickles as its path, or its bytes,
+    and opens again on first use.
+    """
+
+    def __init__(self, source: Source | IO[bytes], series: int = 0) -> None:
+        self.__setstate__((anchored(source), _checks.integer("series", series)))
+        self._open(source if isinstance(source, ImageFile) else self._source)
+
+    def __getstate__(self) -> tuple[Any, int]:
+        source: Any = self._source
+        return source if isinstance(source, str | tuple) else bytes(source), self._series
+
+    def __setstate__(self, state: tuple[Any, int]) -> None:
+        self._source: Source
+        self._source, self._series = state
+        self._opened: _native.File | None = None
+        self._is_closed = False
+
+    def _open(self, source: Source) -> _native.File:
+        try:
+            self._opened = _native.File(source, self._series)
+        except DecodeError as error:
+            raise self._named(error) from None
+        return self._opened
+
+    def _named(self, error: DecodeError) -> DecodeError:
+        return Labels([self], is_batch=False).error(0, str(error), error.kind)
+
+    @property
+    def _file(self) -> _native.File:
+        if self._is_closed:
+            raise ValueError("the file is closed")
+        return self._opened or self._open(self._source)
+
+    def close(self) -> None:
+        """Let go of the file. Calls that are reading it finish first."""
+        self._opened, self._is_closed = None, True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"ImageFile({path_of(self) or '<memory>'!r}, series={self._series})"
+
+    @property
+    def source(self) -> Source:
+        """The absolute path, the range or the bytes that were opened."""
+        return self._source
+
+    @property
+    def format(self) -> str:
+        """`plain`, `dicom`, `tiff` or `czi`."""
+        return self._file.format
+
+    @property
+    def series(self) -> int:
+        """The number of this series: a TIFF page with its pyramid, or a CZI scene."""
+        return self._series
+
+    @property
+    def series_count(self) -> int:
+        """How many series the file has."""
+        return self._file.series_count
+
+    @property
+    def series_name(self) -> str:
+        """What the file calls this series. It may be empty."""
+        return self._file.series_name
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """The resolutions, largest first."""
+        return tuple(Level(**level) for level in self._file.levels())
+
+    @property
+    def frames(self) -> int:
+        """The number of stored codestreams of level 0: DICOM frames, TIFF tiles or CZI subblocks."""
+        return self.levels[0].frames
+
+    @property
+    def planes(self) -> int:
+        """The number of pictures in the stack: slices, focal planes, or CZI's channels and times."""
+        return self._file.planes
+
+    @property
+    def metadata(self) -> Metadata:
+        """What the container says about its pictures."""
+        fields = self._file.metadata()
+        fields["properties"] = dict(fields["properties"])
+        return Metadata(**fields)
+
+    @property
+    def info(self) -> Info:
+        """The size of level 0, with the coding, channels and type of its first sound frame."""
+        file = self._file
+        try:
+            fields = file.info()
+        except DecodeError as error:
+            raise self._named(error) from None
+        fields["components"] = tuple(Component(**component) for component in fields["components"])
+        fields["details"] = tuple(fields["details"])
+        return Info(format=self.format, planes=self.planes, levels=self.levels, **fields)
+
+    def plane_name(self, plane: int) -> str | None:
+        """A plane's coordinates, such as `C=1 Z=4`, where the file gives them."""
+        return self._file.plane_name(_checks.integer("plane", plane, most=self.planes - 1))
+
+    def rescale(self, frame: int = 0) -> tuple[float, float] | None:
+        """DICOM's Rescale Slope and Rescale Intercept for a frame, as `Item` takes them."""
+        return self._file.rescale(_checks.integer("frame", frame, most=self.frames - 1))
+
+    def read_region(
+        self,
+        corner: Sequence[int],
+        size: Sequence[int],
+        *,
+        level: int = 0,
+        plane: int | None = None,
+        fill: float = 0,
+        decoder: Decoder | str = "cpu",
+        out: Any = None,
+        stream: Any = None,
+        **options: Unpack[Options],
+    ) -> Pixels:
+        """Decode one patch, as `read_regions` does."""
+        region = (*_checks.fields("corner", corner, "x", "y"), *_checks.size("size", size))
+        item = Item(self, level=level, plane=plane, region=region, fill=fill)
+        return shared_decoder(decoder).decode(item, out=out, stream=stream, **options)
+
+    def read_regions(
+        self,
+        corners: ArrayLike,
+        size: Sequence[int],
+        *,
+        level: int = 0,
+        plane: int | None = None,
+        fill: float = 0,
+        decoder: Decoder | str = "cpu",
+        out: Any = None,
+        stream: Any = None,
+        on_error: OnError = "raise",
+        wait: bool = True,
+        **options: Unpack[Options],
+    ) -> Pixels:
+        """Decode a patch at each corner into one batch. A tile that several need is decoded once.
+
+        Args:
+            corners: The top left `(x, y)` of each patch, in pixels of `level`.
+            size: `(width, height)`.
+            fill: The sample value outside the picture, and where there is no tile.
+            decoder: A decoder, or a device whose decoder this process shares.
+
+        The other arguments are those of `Item` and `Decoder.decode_batch`.
+        """
+        array = np.asarray(corners)
+        if array.ndim != 2 or array.shape[1] != 2 or not np.issubdtype(array.dtype, np.integer):
+            raise ValueError(f"corners must be (x, y) pairs of integers, not {array.dtype} of shape {array.shape}")
+        item = Item(self, level=level, plane=plane, fill=fill)
+        labels = Labels(Patches(item, array.astype(np.int64), _checks.size("size", size)), is_batch=True)
+        settings = settings_of(options)
+        return shared_decoder(decoder)._dense(labels, settings, out=out, stream=stream, on_error=on_error, wait=wait)
+
+
+def open(source: Source | IO[bytes], *, series: int = 0) -> ImageFile:
+    """Open a file of any supported format, which is told by its content. Only headers are read."""
+    return ImageFile(source, series)
+
+
+def opened(source: Source | IO[bytes], series: int | None) -> ImageFile:
+    """`source` itself if it is open at that series. `None` is its own series, or else the first."""
+    if isinstance(source, ImageFile) and series in (None, source.series):
+        return source
+    return ImageFile(source, series or 0)
+
+
+def info(source: Source | IO[bytes], *, series: int | None = None) -> Info:
+    """Read a file's size, type, levels and coding from its headers."""
+    return opened(source, series).info
+
+
+def imread(
+    source: Source | IO[bytes],
+    *,
+    series: int | None = None,
+    level: int = 0,
+    plane: int | None = None,
+    frame: int | None = None,
+    decoder: Decoder | str = "cpu",
+    **options: Unpack[Options],
+) -> NDArray[Any]:
+    """Decode a file into a NumPy array: height x width for gray, or else height x width x channels.
+
+    A file with several planes gives them all along a first axis, unless `plane` or `frame` chooses one.
+    `decoder` is a `Decoder`, or a device whose decoder this process shares. The other arguments are
+    those of `Item` and `Options`.
+    """
+    settings, file = settings_of(options), opened(source, series)
+    if plane is None and frame is None and file.planes > 1:
+        # The limit is for the whole stack.
+        limit = _native.default_max_bytes() if settings.max_bytes is None else settings.max_bytes
+        settings = settings._replace(max_bytes=limit // file.planes)
+        labels = Labels([Item(file, level=level, plane=each) for each in range(file.planes)], is_batch=True)
+    else:
+        # An open file copies the bytes that it reads, and the decoder only borrows them.
+        is_borrowable = path_of(file) is None and file.format == "plain"
+        item = Item(file.source if is_borrowable else file, level=level, plane=plane, frame=frame)
+        labels = Labels([item], is_batch=False)
+    return shared_decoder(decoder)._dense(labels, settings, to_host=True).numpy()

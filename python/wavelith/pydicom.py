@@ -1,0 +1,58 @@
+"""A decoding plug-in for pydicom 3.
+
+wavelith.pydicom.register()
+pixels = pydicom.pixels.pixel_array("ct.dcm", decoding_plugin="wavelith")
+"""
+
+import numpy as np
+from pydicom import uid
+from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
+
+from ._decoder import Decoder
+from ._file import imread
+
+__all__ = ["register"]
+
+LABEL = "wavelith"
+
+# pydicom reads this and `is_available` from a plug-in's module.
+DECODER_DEPENDENCIES = dict.fromkeys(
+    [uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K], ("wavelith",)
+)
+
+_decoder: Decoder | str = "cpu"
+
+
+def is_available(syntax: str) -> bool:
+    return syntax in DECODER_DEPENDENCIES
+
+
+def register(decoder: Decoder | str = "cpu") -> None:
+    """Add the plug-in `wavelith` for the five JPEG 2000 and HTJ2K transfer syntaxes.
+
+    pydicom tries the plug-ins that it had before first, unless `decoding_plugin="wavelith"` is given.
+    Calling this again only changes the decoder.
+    """
+    global _decoder
+    _decoder = decoder
+    for syntax in DECODER_DEPENDENCIES:
+        if LABEL not in get_decoder(syntax).available_plugins:
+            get_decoder(syntax).add_plugin(LABEL, (__name__, _decode_frame.__name__))
+
+
+def _decode_frame(src: bytes, runner: DecodeRunner) -> bytearray:
+    # pydicom itself converts YBR_FULL, and corrects a sign that differs from the dataset's.
+    pixels = imread(src, decoder=_decoder, colour="unchanged")
+    declared = (runner.rows, runner.columns, runner.samples_per_pixel)
+    if (found := np.atleast_3d(pixels).shape) != declared:
+        raise ValueError(f"the frame's rows, columns and samples are {found}, but the dataset says {declared}")
+    if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
+        runner.set_option("photometric_interpretation", "RGB")
+    if runner.samples_per_pixel > 1:
+        runner.set_option("planar_configuration", 0)
+    if runner.bits_allocated == 1:
+        runner.set_option("bits_allocated", 8)
+    stored = pixels.astype(f"<{pixels.dtype.kind}{runner.bits_allocated // 8}", copy=False)
+    if stored.itemsize < pixels.itemsize and not np.array_equal(stored, pixels):
+        raise ValueError(f"the frame's samples do not fit the dataset's {runner.bits_allocated} bits allocated")
+    return bytearray(stored.data)

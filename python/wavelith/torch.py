@@ -1,0 +1,86 @@
+"""An input pipeline for PyTorch."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, Unpack
+
+import torch
+
+from . import _checks
+from ._decoder import Decoder, listed, shared_decoder
+from ._errors import DecodeError, DecodeWarning
+from ._items import ItemLike
+from ._options import Options, settings_of
+from ._pipeline import map_ahead
+from ._pixels import Labels, Pixels
+
+__all__ = ["batches"]
+
+
+def _grouped(source: Iterable[Any], size: int | None, drop_last: bool) -> Iterator[list[Any]]:
+    if size is None:
+        yield from (list(listed(group)) for group in source)
+        return
+    samples = iter(source)
+    while (group := list(itertools.islice(samples, size))) and not (drop_last and len(group) < size):
+        yield group
+
+
+def _without_failures(pixels: Pixels, samples: list[Any]) -> tuple[Any, list[Any]]:
+    tensor = torch.from_dlpack(pixels)
+    if not pixels.errors:
+        return tensor, samples
+    for error in pixels.errors.values():
+        warnings.warn(f"skipped {error}", DecodeWarning, stacklevel=3)
+    sound = [index for index in range(len(samples)) if index not in pixels.errors]
+    # As bytes, since PyTorch cannot index every unsigned type.
+    return tensor.view(torch.uint8)[sound].view(tensor.dtype), [samples[index] for index in sound]
+
+
+def batches(
+    source: Iterable[Any],
+    batch_size: int | None,
+    *,
+    decoder: Decoder | str = "cuda",
+    key: Callable[[Any], ItemLike] | None = None,
+    prefetch: int = 2,
+    drop_last: bool = False,
+    on_error: Literal["raise", "skip"] = "raise",
+    **options: Unpack[Options],
+) -> Iterator[Any]:
+    """Yield decoded batches as tensors, ready for work on the current stream, while later ones are decoded.
+
+    A tensor may be kept, or dropped while work on it is still queued on any stream.
+
+    Args:
+        source: Any iterable of items, or of samples that `key` finds an item in.
+        batch_size: The items in a batch; or `None` if `source` gives lists, as a `DataLoader` with
+            `collate_fn=list` does.
+        decoder: A decoder, or a device whose decoder this process shares. `cuda` is the current device.
+        key: Gives a sample's item. With it, each batch is `(tensor, samples)`, so labels stay with images.
+        prefetch: How many batches to keep in flight.
+        drop_last: Leave out a last batch that is short.
+        on_error: `raise`, or `skip` an item that fails, with a `DecodeWarning`. Its batch is then shorter.
+    """
+    settings = settings_of(options)
+    skips = _checks.one_of("on_error", on_error, "raise", "skip") == "skip"
+    size = None if batch_size is None else _checks.integer("batch_size", batch_size, 1)
+    if str(decoder) == "cuda" and torch.cuda.is_available():
+        decoder = f"cuda:{torch.cuda.current_device()}"
+    chosen = shared_decoder(decoder)
+
+    def decode(samples: list[Any]) -> tuple[Pixels, list[Any]] | None:
+        labels = Labels(samples if key is None else [key(sample) for sample in samples], is_batch=True)
+        try:
+            return chosen._dense(labels, settings, on_error="collect" if skips else "raise"), samples
+        except DecodeError as error:
+            # Options that fit no item of a batch are a mistake, not damage.
+            if not skips or error.index is None or isinstance(error, ValueError):
+                raise
+            warnings.warn(f"skipped a batch with no sound item: {error}", DecodeWarning, stacklevel=1)
+            return None
+
+    decoded = map_ahead(decode, _grouped(source, size, drop_last), _checks.integer("prefetch", prefetch, 1))
+    pairs = (_without_failures(*batch) for batch in decoded if batch is not None)
+    return (pair[0] if key is None else pair for pair in pairs if pair[1])
