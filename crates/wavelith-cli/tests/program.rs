@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -72,6 +72,12 @@ impl Folder {
 
     fn run(&self, line: &str) -> Ran {
         self.finish(Command::new(env!("CARGO_BIN_EXE_wavelith")).args(line.split_whitespace()))
+    }
+
+    /// Runs the program after a shell has set some limits.
+    fn limited(&self, limits: &str, line: &str) -> Ran {
+        let script = format!("{limits}; exec \"$0\" {line}");
+        self.finish(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_wavelith")]))
     }
 
     #[track_caller]
@@ -180,14 +186,6 @@ fn many_files_pass_through_few_open_at_a_time() {
     assert_eq!((ran.status, folder.names("out").len()), (0, 400), "{}", ran.err);
 }
 
-impl Folder {
-    /// Runs the program after a shell has set some limits.
-    fn limited(&self, limits: &str, line: &str) -> Ran {
-        let script = format!("{limits}; exec \"$0\" {line}");
-        self.finish(Command::new("sh").args(["-c", &script, env!("CARGO_BIN_EXE_wavelith")]))
-    }
-}
-
 #[test]
 fn a_failed_write_leaves_what_was_there() {
     let folder = Folder::new("full", &[("containers/subifds_jxr.tif", "in.tiff")]);
@@ -254,8 +252,8 @@ fn the_gpu_gives_the_same_files_and_never_falls_back() {
 }
 
 #[test]
-fn the_manual_s_examples_run() {
-    let manual = fs::read_to_string(Path::new(ROOT).join("docs/program.md")).unwrap();
+fn the_examples_in_the_manual_run() {
+    let manual = include_str!("../../../docs/program.md");
     let folder = Folder::new("manual", &[]);
     let examples: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("$ wavelith ")).collect();
     assert!(examples.len() > 5);
