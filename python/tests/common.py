@@ -46,6 +46,8 @@ def same(actual, wanted):
 def run_python(code, **environment):
     """Run code in a new interpreter, and return what it printed."""
     command, folder = [sys.executable, "-c", code], Path(__file__).parent
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=os.environ | environment, timeout=60)
+    done = subprocess.run(
+        command, check=False, capture_output=True, text=True, cwd=folder, env=os.environ | environment, timeout=60
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout

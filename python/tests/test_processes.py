@@ -104,7 +104,9 @@ def test_the_gpu_says_what_to_do_after_a_fork(cuda):
 
 def test_the_command(tmp_path):
     def run(*arguments):
-        return subprocess.run([Path(sys.executable).with_name("wavelith"), *arguments], capture_output=True).returncode
+        return subprocess.run(
+            [Path(sys.executable).with_name("wavelith"), *arguments], check=False, capture_output=True
+        ).returncode
 
     assert run("decode", RGB_PATH, "-o", tmp_path / "out.npy") == 0
     same(np.load(tmp_path / "out.npy"), RGB)
