@@ -102,6 +102,12 @@ impl Failure {
             Self::Status { status, .. } if sys::STICKY.contains(&status) => {
                 CudaError::Lost { status, description: describe(status) }
             }
+            // The driver's answer in a child whose parent started CUDA through another library.
+            Self::Status { call: call @ "cuInit", status: status @ sys::CUDA_ERROR_NOT_INITIALIZED } => {
+                let description =
+                    format!("{}; the usual cause is that {}", describe(status), CudaError::Forked);
+                CudaError::Driver { call, status, description }
+            }
             Self::Status { call, status } => {
                 CudaError::Driver { call, status, description: describe(status) }
             }

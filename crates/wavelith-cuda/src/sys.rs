@@ -217,6 +217,7 @@ pub struct CUlaunchAttribute {
 pub const CUDA_SUCCESS: i32 = 0;
 pub const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 pub const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
+pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
 pub const CUDA_ERROR_NOT_FOUND: i32 = 500;
 pub const CUDA_ERROR_NOT_READY: i32 = 600;
 pub const CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: i32 = 704;
