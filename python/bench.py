@@ -14,7 +14,7 @@ from pathlib import Path
 
 import wavelith
 
-WARM_UP, ROUNDS, TURNS = 20, 101, 3
+WARM_UP, ROUNDS, TURNS = 10, 51, 3
 
 
 def python_milliseconds(decoder: wavelith.Decoder, items: list[bytes]) -> float:

@@ -131,6 +131,8 @@ def test_host_results_are_shared_and_outlive_their_object(cpu):
     assert np.shares_memory(view, taken)
     assert not np.shares_memory(view, np.array(pixels))
     assert view.flags.writeable
+    with pytest.raises(TypeError, match="numpy"):
+        pickle.dumps(pixels)
     assert not hasattr(pixels, "__cuda_array_interface__")
     del pixels, view
     gc.collect()
@@ -170,6 +172,8 @@ def test_a_batch_makes_no_python_object_for_each_item_and_keeps_none(cpu):
         ({"dtype": "int16"}, ValueError, "not to int16"),
         ({"mean": [1, 2]}, ValueError, "2 offset values for 3"),
         ({"mean": [1, 2], "std": [1, 2, 3]}, ValueError, "mean has 2, std has 3"),
+        ({"scale": 1e300}, ValueError, "finite as float32"),
+        ({"std": 1e-300}, ValueError, "finite as float32"),
         ({"std": 0}, ValueError, "must not be 0"),
         ({"scale": "big"}, TypeError, "scale must be a number"),
         ({"on_error": "ignore"}, ValueError, "'collect'"),

@@ -72,6 +72,8 @@ def test_patches_may_leave_the_picture(decoder):
     same(file.read_region((60, 45), (24, 16), fill=255, decoder=decoder), wanted[2])
     with pytest.raises(ValueError, match="pairs of integers"):
         file.read_regions([(0.5, 1)], (8, 8))
+    with pytest.raises(ValueError, match="at most"):
+        file.read_regions(np.array([(2**64 - 1, 0)], np.uint64), (8, 8))
 
 
 def test_files_pickle(tmp_path, monkeypatch):

@@ -80,6 +80,16 @@ def test_copies_are_made_only_on_request(cuda):
         pixels.__dlpack__(stream=0)
 
 
+def test_the_consumers_stream_waits_for_the_pixels(cuda, stream):
+    copy = filled(cuda, 1)
+    target = address(copy)
+    pixels = cuda.decode_batch([RGB_BYTES], dtype="float32", wait=False)
+    capsule = pixels.__dlpack__(stream=stream.cuda_stream)
+    stream.copy(target, tensor_in(capsule)[0], PICTURE.nbytes)
+    stream.synchronize()
+    same(copy, PICTURE)
+
+
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])
 def test_a_consumer_may_let_go_before_its_work_has_run(cuda, stream, protocol):
     copy, pixels = filled(cuda, 1), cuda.decode_batch([RGB_BYTES], dtype="float32", wait=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import wavelith
-from common import CT_PATH, CUT_BYTES, RGB, RGB_BYTES, SLIDE_PATH, pattern, same, slide
+from common import CT_PATH, CUT_BYTES, RGB, RGB_BYTES, SLIDE_PATH, pattern, run_python, same, slide
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 batches = pytest.importorskip("wavelith.torch").batches
@@ -64,6 +64,21 @@ def test_forked_loader_workers(cpu):
         [file] * 4, 2, collate_fn=collate, num_workers=2, multiprocessing_context="fork", timeout=30
     )
     same(torch.cat(list(loader)), np.stack([slide()] * 4))
+
+
+def test_a_fork_after_only_pytorch_started_cuda_says_what_to_do(gpu):
+    code = """if True:
+        import os, torch, wavelith
+        torch.zeros(1, device="cuda")
+        if os.fork() == 0:
+            try:
+                wavelith.Decoder("cuda")
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "spawn" in run_python(code)
 
 
 def test_strided_out_and_the_array_interface(gpu):

@@ -8,6 +8,7 @@ import numpy as np
 
 MAX_SIZE = 2**32 - 1
 MAX_INDEX = 2**63 - 1
+MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def integer(name: str, value: Any, least: int = 0, most: int = MAX_INDEX) -> int:
@@ -45,8 +46,8 @@ def numbers(name: str, value: Any) -> list[float]:
         values: list[float] = np.asarray(value, np.float64).ravel().tolist()
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a number, or one for each channel, not {value!r}") from None
-    if not values or not np.isfinite(values).all():
-        raise ValueError(f"{name} must have finite numbers, not {value!r}")
+    if not values or not all(abs(number) <= MAX_FLOAT32 for number in values):
+        raise ValueError(f"{name} must have numbers that are finite as float32, not {value!r}")
     return values
 
 

@@ -191,6 +191,7 @@ class ImageFile:
         array = np.asarray(corners)
         if array.ndim != 2 or array.shape[1] != 2 or not np.issubdtype(array.dtype, np.integer):
             raise ValueError(f"corners must be (x, y) pairs of integers, not {array.dtype} of shape {array.shape}")
+        _checks.integer("a corner", array.max(initial=0), -_checks.MAX_INDEX)
         item = Item(self, level=level, plane=plane, fill=fill)
         labels = Labels(Patches(item, array.astype(np.int64), _checks.size("size", size)), is_batch=True)
         settings = settings_of(options)

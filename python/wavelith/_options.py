@@ -75,7 +75,7 @@ def _scale_and_offset(options: Options) -> tuple[list[float], list[float]]:
     scale, offset, mean, std = (np.array(given.get(name, [value])) for name, value in neutral.items())
     if not std.all():
         raise ValueError("std must not be 0")
-    return (scale / std).tolist(), ((offset - mean) / std).tolist()
+    return _checks.numbers("scale / std", scale / std), _checks.numbers("(offset - mean) / std", (offset - mean) / std)
 
 
 def settings_of(options: Options) -> Settings:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -111,6 +111,9 @@ class Pixels:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("Pixels cannot be pickled: send its numpy(), or a tensor made from it")
 
     def __repr__(self) -> str:
         shape = "ragged" if self._decoded.axes is None else self.shape
