@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
 use wavelith::{DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Result};
@@ -182,14 +182,15 @@ impl<'a> Run<'a> {
     /// Works through groups in parallel, and returns when they are all written.
     fn work_through(&self, groups: impl Iterator<Item = Vec<Task<'a>>>) {
         let (sender, receiver) = mpsc::sync_channel::<Vec<Task>>(0);
-        let receiver = Mutex::new(receiver);
-        let next = || receiver.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+        // Only workers hold the receiver, so sending cannot wait for ever on workers that have died.
+        let mut receivers = vec![Arc::new(Mutex::new(receiver)); WORKERS];
         std::thread::scope(|scope| {
-            for (index, group) in groups.enumerate() {
-                if index < WORKERS {
+            for group in groups {
+                if let Some(receiver) = receivers.pop() {
+                    let next = move || receiver.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
                     scope.spawn(|| std::iter::from_fn(next).for_each(|group| self.work(&group)));
                 }
-                sender.send(group).expect("the receiver outlives the scope");
+                sender.send(group).expect("a worker is alive");
             }
             drop(sender);
         });

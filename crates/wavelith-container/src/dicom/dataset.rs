@@ -138,7 +138,9 @@ impl DataSet {
 
     fn visit(&mut self, fields: &mut Fields, element: &Element, scope: Scope, depth: usize) -> Result<()> {
         ensure!(element.tag != 0 || element.len != 0, Corrupt, "the DICOM data set runs into zeros");
-        let wanted = scope != Scope::Ignored && SEQUENCES.contains(&element.tag);
+        // Where the order of the tiles is fixed, the megabytes that repeat it for each are passed over.
+        let redundant = element.tag == tag::PER_FRAME_GROUPS && self.is_tiled_full();
+        let wanted = scope != Scope::Ignored && SEQUENCES.contains(&element.tag) && !redundant;
         if wanted || element.len == UNDEFINED_LENGTH {
             return self.visit_items(fields, element, if wanted { scope } else { Scope::Ignored }, depth + 1);
         }
@@ -240,6 +242,10 @@ impl DataSet {
 
     fn value(&self, tag: u32) -> Option<&[u8]> {
         self.values.iter().find(|(found, _)| *found == tag).map(|(_, value)| &value[..])
+    }
+
+    fn is_tiled_full(&self) -> bool {
+        self.text(tag::DIMENSION_ORGANIZATION).is_some_and(|kind| kind == "TILED_FULL")
     }
 
     pub fn text(&self, tag: u32) -> Option<String> {

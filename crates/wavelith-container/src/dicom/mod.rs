@@ -164,8 +164,7 @@ pub(crate) fn open(source: Source<'_>, start: u64) -> Result<Container<'_>> {
     let tile =
         size(tag::COLUMNS, tag::ROWS).ok_or_else(|| error!(Corrupt, "Rows or Columns is missing or 0"))?;
     let total = size(tag::TOTAL_COLUMNS, tag::TOTAL_ROWS);
-    let positioned = set.text(tag::DIMENSION_ORGANIZATION).is_none_or(|kind| kind != "TILED_FULL")
-        && set.per_frame.iter().any(|facts| facts.column.is_some());
+    let positioned = set.per_frame.iter().any(|facts| facts.column.is_some());
     let Tiling { placement, planes, plane_names, damage } = match total {
         Some(_) if positioned => Tiling::sparse(&set, frames, tile)?,
         Some(total) => Tiling::full(&set, frames, tile, total)?,
