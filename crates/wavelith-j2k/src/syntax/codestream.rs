@@ -46,6 +46,10 @@ impl<'a> MainHeader<'a> {
         Ok(Self { size, coding, header, end: start + 2 + header.len() })
     }
 
+    pub fn bytes(&self) -> &'a [u8] {
+        self.header.bytes()
+    }
+
     /// The comments that are marked as text.
     pub fn comments(&self) -> impl Iterator<Item = &'a [u8]> {
         self.header.all(COM).filter_map(|segment| segment.strip_prefix(&[0, 1]))

@@ -64,6 +64,10 @@ impl<'a> Header<'a> {
         }
     }
 
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn len(self) -> usize {
         self.0.len()
     }

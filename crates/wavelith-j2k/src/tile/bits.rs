@@ -15,21 +15,30 @@ impl<'a> HeaderBits<'a> {
         Self { bytes, at: 0, buffer: 0, count: 0, after_ff: false }
     }
 
+    #[inline(always)]
+    fn load(&mut self) {
+        let (byte, width) = (self.bytes.get(self.at).copied().unwrap_or(0), 8 - u32::from(self.after_ff));
+        self.buffer = self.buffer << width | u64::from(byte) & ((1 << width) - 1);
+        (self.at, self.count, self.after_ff) = (self.at + 1, self.count + width, byte == 0xff);
+    }
+
     /// A number of up to 32 bits.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, bits: u32) -> u32 {
         while self.count < bits {
-            let (byte, width) = (self.bytes.get(self.at).copied().unwrap_or(0), 8 - u32::from(self.after_ff));
-            self.buffer = self.buffer << width | u64::from(byte) & ((1 << width) - 1);
-            (self.at, self.count, self.after_ff) = (self.at + 1, self.count + width, byte == 0xff);
+            self.load();
         }
         self.count -= bits;
         (self.buffer >> self.count & ((1 << bits) - 1)) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn flag(&mut self) -> bool {
-        self.read(1) != 0
+        if self.count == 0 {
+            self.load();
+        }
+        self.count -= 1;
+        self.buffer >> self.count & 1 != 0
     }
 
     /// The header's length, unless it ran past the end. A header never ends on 0xFF.

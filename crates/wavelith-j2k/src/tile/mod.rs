@@ -8,6 +8,7 @@ mod segments;
 mod tables;
 mod tag_tree;
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
 use wavelith_core::{DecodeOptions, Error, ErrorKind, Result, ensure, error};
@@ -24,8 +25,19 @@ use crate::syntax::{Coding, MainHeader, TilePart, TileParts};
 #[derive(Default)]
 struct Scratch {
     geometry: Geometry,
+    /// What `geometry` was made from, if it may serve again.
+    template: Option<Template>,
     sequence: Sequence,
     packets: PacketTables,
+}
+
+/// A tile before any packet. The images of a batch mostly have equal headers, and so equal geometry.
+struct Template {
+    main_header: Vec<u8>,
+    windows: Vec<Rect>,
+    reduce: u8,
+    tile: Tile,
+    allowances: Allowances,
 }
 
 /// A thread frees its scratch after a tile with more precincts and blocks than this.
@@ -60,8 +72,8 @@ impl Request<'_> {
 
     fn plan_with(&self, index: u16, scratch: &mut Scratch) -> Result<Tile> {
         let coding = self.main.coding.for_tile(self.parts.of(index).iter().map(|part| part.header))?;
-        let mut allowances = Allowances::for_one_of(self.tile_count);
-        let mut tile = scratch.geometry.lay_out(self, index, &coding, &mut allowances)?;
+        let is_reusable = self.tile_count == 1 && matches!(coding, Cow::Borrowed(_));
+        let (mut tile, allowances) = self.lay_out(index, &coding, is_reusable, scratch)?;
         match self.read_packets(&mut tile, &coding, scratch, allowances) {
             Err(error)
                 if self.options.lenient
@@ -72,6 +84,31 @@ impl Request<'_> {
             result => result?,
         }
         Ok(tile)
+    }
+
+    fn lay_out(
+        &self,
+        index: u16,
+        coding: &Coding,
+        is_reusable: bool,
+        scratch: &mut Scratch,
+    ) -> Result<(Tile, Allowances)> {
+        let (main_header, windows, reduce) = (self.main.bytes(), self.windows, self.options.reduce);
+        if let Some(last) = &scratch.template
+            && is_reusable
+            && (&last.main_header[..], &last.windows[..], last.reduce) == (main_header, windows, reduce)
+        {
+            return Ok((last.tile.clone(), last.allowances));
+        }
+        scratch.template = None;
+        let mut allowances = Allowances::for_one_of(self.tile_count);
+        let tile = scratch.geometry.lay_out(self, index, coding, &mut allowances)?;
+        if is_reusable && tile.blocks.len() + tile.bands.len() + main_header.len() <= MAX_KEPT_ENTRIES {
+            let (main_header, windows) = (main_header.to_vec(), windows.to_vec());
+            scratch.template =
+                Some(Template { main_header, windows, reduce, tile: tile.clone(), allowances });
+        }
+        Ok((tile, allowances))
     }
 
     fn read_packets(
@@ -86,7 +123,7 @@ impl Request<'_> {
             return Err(self.blame("it is missing"));
         }
         let packed = self.parts.packed_headers(tile.index());
-        let Scratch { geometry, sequence, packets } = scratch;
+        let Scratch { geometry, sequence, packets, .. } = scratch;
         let mut reader =
             PacketReader::new(self.file, parts, packed.as_deref(), geometry, packets, tile, allowances)?;
         let complete = sequence.read_all(geometry, coding, &mut reader);

@@ -19,7 +19,7 @@ use crate::{BlockStyle, Orientation, Rect};
 pub(super) const NONE: u32 = u32::MAX;
 
 /// One tile, cut down to what the request needs.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tile {
     pub(super) index: u16,
     pub(super) transforms_colour: bool,
