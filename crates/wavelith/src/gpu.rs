@@ -50,7 +50,8 @@ fn plan_of(job: Result<Job<'_>>) -> Result<CudaDecodePlan<'_>> {
 /// The coded sizes of the items, if each is known to be one frame without reading it. Then the session
 /// can plan them as it goes, while the device works on the earlier ones.
 fn sizes_if_frames(items: &[Item]) -> Option<Vec<usize>> {
-    items.par_iter().map(|item| item.frame_len(USUAL_RATIO)).collect()
+    // Each look costs a cache miss at most, so only long batches repay waking a thread.
+    items.par_iter().with_min_len(1024).map(|item| item.frame_len(USUAL_RATIO)).collect()
 }
 
 /// Submits jobs of which some are windows: their tiles are planned as the device works.

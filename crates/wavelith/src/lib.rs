@@ -53,3 +53,7 @@ pub use wavelith_gpu::{
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/session.md")]
+struct SessionManual;

@@ -7,6 +7,7 @@ use std::borrow::Borrow;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use rayon::prelude::*;
 use wavelith_core::{Error, Result};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
@@ -83,7 +84,6 @@ pub struct Batch<'b> {
     waves: usize,
     bytes: usize,
     most_needs: usize,
-    has_idle_threads: bool,
     progress: Mutex<Progress>,
 }
 
@@ -117,28 +117,29 @@ impl<'b> Batch<'b> {
                 .clamp(1, lanes.min(crate::knob(7, 8))),
             bytes,
             most_needs: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
-            has_idle_threads: bundles.len() < threads,
             progress: Mutex::default(),
         };
 
         let (mut outcomes, mut images) = (vec![Ok(Vec::new()); sizes.len()], vec![None; sizes.len()]);
         let (mut outcomes_left, mut images_left) = (&mut outcomes[..], &mut images[..]);
-        let (shared, plan, is_alone) = (&batch, &plan, bundles.len() == 1);
-        engine.profiler.host("all host work", || {
-            rayon::in_place_scope_fifo(|scope| {
-                for (indices, bytes) in bundles {
-                    let (outcomes, images);
-                    (outcomes, outcomes_left) =
-                        std::mem::take(&mut outcomes_left).split_at_mut(indices.len());
-                    (images, images_left) = std::mem::take(&mut images_left).split_at_mut(indices.len());
-                    let work = move || {
-                        if let Err(error) = shared.run(indices, bytes, plan, outcomes, images) {
-                            lock(&shared.progress).failure.get_or_insert(error);
-                        }
-                    };
-                    if is_alone { work() } else { scope.spawn_fifo(|_| work()) }
+        let task = |(indices, bytes): (Range<usize>, usize)| {
+            let (outcomes, images);
+            (outcomes, outcomes_left) = std::mem::take(&mut outcomes_left).split_at_mut(indices.len());
+            (images, images_left) = std::mem::take(&mut images_left).split_at_mut(indices.len());
+            let (batch, plan) = (&batch, &plan);
+            move || {
+                if let Err(error) = batch.run(indices, bytes, plan, outcomes, images) {
+                    lock(&batch.progress).failure.get_or_insert(error);
                 }
-            });
+            }
+        };
+        let tasks: Vec<_> = bundles.into_iter().map(task).collect();
+        engine.profiler.host("all host work", || match tasks.len() {
+            0 | 1 => tasks.into_iter().for_each(|task| task()),
+            _ if crate::knob(9, 0) == 1 => tasks.into_par_iter().with_max_len(1).for_each(|task| task()),
+            _ => rayon::in_place_scope_fifo(|scope| {
+                tasks.into_iter().for_each(|task| scope.spawn_fifo(|_| task()))
+            }),
         });
         batch.finish(outcomes, images)
     }
@@ -179,7 +180,9 @@ impl<'b> Batch<'b> {
             (bundle, rest) = rest.split_at(1 + fitting.count());
             let (wave, scratch) = self.join(bundle, if rest.is_empty() { bytes } else { 0 })?;
             let own = first.index - indices.start..;
-            self.stage(bundle, scratch, &wave, &mut outcomes[own.clone()], &mut images[own])?;
+            // Other threads help only with a bundle that is more than one thread's share of the batch.
+            let is_shared = bytes * rayon::current_num_threads() > self.bytes + self.bytes / 4;
+            self.stage(bundle, scratch, is_shared, &wave, &mut outcomes[own.clone()], &mut images[own])?;
             self.leave(wave)?;
         }
         Ok(())
@@ -238,6 +241,7 @@ impl<'b> Batch<'b> {
         &self,
         bundle: &[Admitted],
         scratch: usize,
+        is_shared: bool,
         wave: &Wave,
         outcomes: &mut [Outcome],
         images: &mut [Option<CudaDestination>],
@@ -272,7 +276,7 @@ impl<'b> Batch<'b> {
             output: &output,
             scratch,
             caches: self.caches,
-            is_shared: self.has_idle_threads,
+            is_shared,
         };
         wave.add(bundle.stage(outcomes).map_err(device_error)?);
         Ok(())
