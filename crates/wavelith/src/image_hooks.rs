@@ -133,6 +133,6 @@ impl ImageDecoder for Hook {
     }
 
     fn read_image_boxed(self: Box<Self>, out: &mut [u8]) -> ImageResult<()> {
-        self.read_image(out)
+        (*self).read_image(out)
     }
 }
