@@ -7,7 +7,8 @@ struct Dequantiser {
   float step;
   bool reversible;
 
-  DEVICE explicit Dequantiser(const Job& job) : roiShift(job.roiShift), step(job.step), reversible(job.style & kReversible) {}
+  DEVICE explicit Dequantiser(const Job& job)
+      : roiShift(job.roiShift), step(job.step), reversible(job.style & kReversible) {}
 
   // `magnitude` has one fraction bit; `sign` is 0 or 1. The result is an integer or a float's bits.
   DEVICE u32 operator()(u32 magnitude, u32 sign) const {
@@ -25,6 +26,7 @@ DEVICE u32 segmentLength(const u8* header) { return header[0] | header[1] << 8 |
 
 // Copies a table to shared memory, for the whole thread block.
 template <class T> DEVICE void loadShared(T& to, const T* from) {
-  for (u32 i = threadIdx.x; i < sizeof(T) / sizeof(uint4); i += blockDim.x) ((uint4*)&to)[i] = ((const uint4*)global(from))[i];
+  for (u32 i = threadIdx.x; i < sizeof(T) / sizeof(uint4); i += blockDim.x)
+    ((uint4*)&to)[i] = ((const uint4*)global(from))[i];
   __syncthreads();
 }

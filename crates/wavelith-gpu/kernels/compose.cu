@@ -69,6 +69,7 @@ KERNEL __launch_bounds__(kComposeThreads) erase(EraseArgs args) {
     u8* const first = global(plane.channel.address) + suspect.image * args.imageStride;
     for (u32 y = blockIdx.y; y < plane.height; y += gridDim.y)
       for (u32 x = threadIdx.x; x < plane.width; x += blockDim.x)
-        for (u32 byte = 0; byte < args.size; byte++) first[y * plane.channel.rowStride + x * plane.channel.pixelStride + byte] = 0;
+        for (u32 byte = 0; byte < args.size; byte++)
+          first[y * plane.channel.rowStride + x * plane.channel.pixelStride + byte] = 0;
   }
 }

@@ -78,7 +78,8 @@ struct QuadDecoder {
         const u32 entry = tables.residuals[mode << 6 | (bits & 0x3f)];
         const u32 prefixes = entry & 0xff, suffixOne = entry >> 8 & 0xf, suffixTwo = entry >> 12 & 0xf;
         bits >>= prefixes;
-        const u32 residuals = (entry >> 16) + (bits & lowBits(suffixOne)) + ((bits >> suffixOne & lowBits(suffixTwo)) << 8);
+        const u32 residuals =
+            (entry >> 16) + (bits & lowBits(suffixOne)) + ((bits >> suffixOne & lowBits(suffixTwo)) << 8);
         vlc.skip(used + prefixes + suffixOne + suffixTwo);
         put(__byte_perm(__byte_perm(one, two, 0x51), residuals, 0x5140));
       }
@@ -115,12 +116,15 @@ struct Refiner {
   DEVICE u32 inside(int stripe, int column) const {
     return lowBits(4 * clamp(job.width - 4 * column, 0, 4)) & lowBits(clamp(job.height - 4 * stripe, 0, 4)) * 0x1111;
   }
-  DEVICE u32 cleanup(int stripe, int column) const { return cleanupSignificance(shape, stripe, column) & inside(stripe, column); }
+  DEVICE u32 cleanup(int stripe, int column) const {
+    return cleanupSignificance(shape, stripe, column) & inside(stripe, column);
+  }
 
   // The samples of a group that have a significant one in their own column, in their row or next to it.
   DEVICE u32 nearInColumn(int stripe, int column, u32 own) const {
     if (column >= shape.pairsAcross) return 0;
-    const u32 above = stripe ? cleanup(stripe - 1, column) | shape.groups[(stripe - 1) * shape.pairsAcross + column] : 0;
+    const u32 above =
+        stripe ? cleanup(stripe - 1, column) | shape.groups[(stripe - 1) * shape.pairsAcross + column] : 0;
     const u32 below = job.style & kCausal ? 0 : cleanup(stripe + 1, column);
     return spread(own) | (above & 0x8888) >> 3 | (below & 0x1111) << 3;
   }
@@ -217,7 +221,8 @@ DEVICE void storeQuad(const BlockArgs& args, const Job& job, int row, int quad, 
 
 // This thread's block, if it has one. With few blocks, few lanes of each warp work, so they diverge less.
 DEVICE const Job* ownJob(const BlockArgs& args) {
-  const u32 lane = threadIdx.x % kWarpSize, index = (blockIdx.x * kBlockThreads + threadIdx.x) / kWarpSize * args.lanes + lane;
+  const u32 lane = threadIdx.x % kWarpSize,
+            index = (blockIdx.x * kBlockThreads + threadIdx.x) / kWarpSize * args.lanes + lane;
   return lane < args.lanes && index < args.count ? global(global(args.order)[index]) : nullptr;
 }
 
@@ -234,10 +239,13 @@ KERNEL __launch_bounds__(kBlockThreads) htQuads(BlockArgs args) {
   if (!segments.valid) return;
   // VLC starts in the top half of the last byte but one.
   const u8* const shared = segments.cleanup + segments.cleanupLen - 2;
-  const u32 suffixLen = segments.cleanupLen - segments.prefixLen, nibble = *shared >> 4, width = (nibble & 7) == 7 ? 3 : 4;
+  const u32 suffixLen = segments.cleanupLen - segments.prefixLen, nibble = *shared >> 4,
+            width = (nibble & 7) == 7 ? 3 : 4;
   BackwardBits vlc(shared, suffixLen - 2, *shared | 0xf);
   vlc.append(nibble & lowBits(width), width);
-  QuadDecoder{tables, Shape(args, job), Mel(segments.cleanup + segments.prefixLen, suffixLen), vlc, &bottoms[0][threadIdx.x]}.decode();
+  QuadDecoder{tables, Shape(args, job), Mel(segments.cleanup + segments.prefixLen, suffixLen), vlc,
+              &bottoms[0][threadIdx.x]}
+      .decode();
 }
 
 KERNEL __launch_bounds__(kBlockThreads) htRefine(BlockArgs args) {
@@ -301,7 +309,8 @@ KERNEL __launch_bounds__(kBlockThreads) htSamples(BlockArgs args) {
           if (!(significant >> n & 1)) continue;
           const u32 width = bits - (known >> n & 1);
           const u32 value = (magSgn.from(at) & lowBits(width)) | __funnelshift_lc(0, knownOne >> n & 1, width);
-          at += width, signs[n] = value & 1, exponent[n] = 32 - __clz(value | 1), magnitudes[n] = ((value | 1) + 2) << plane;
+          at += width, signs[n] = value & 1, exponent[n] = 32 - __clz(value | 1),
+                       magnitudes[n] = ((value | 1) + 2) << plane;
         }
       }
       below[2 * quad + 1] = exponent[1], below[2 * quad + 2] = exponent[3];

@@ -92,14 +92,16 @@ DEVICE void transformLowpass(const Patch& patch, int channel, int x, int y) {
 #pragma unroll
   for (int i = 0; i < 16; i++)
     if (i % 4 >> window.density[0] == 0 && i / 4 >> window.density[1] == 0)
-      window.at((x << window.density[0]) + i % 4, (y << window.density[1]) + i / 4) = block[i] << (patch.task.doubled >> coded & 1);
+      window.at((x << window.density[0]) + i % 4, (y << window.density[1]) + i / 4) =
+          block[i] << (patch.task.doubled >> coded & 1);
 }
 
 template <class T> DEVICE void dequantise(const JxrUnit& unit, const T* from, Block& coefficients) {
   const u32 rows = unit.rows;
   const Value step = unit.step;
 #pragma unroll
-  for (int i = 1; i < 16; i++) coefficients[i] = rows >> i & 1 ? step * int(from[16 * __popc(rows & lowBits(i))]) : Value(0);
+  for (int i = 1; i < 16; i++)
+    coefficients[i] = rows >> i & 1 ? step * int(from[16 * __popc(rows & lowBits(i))]) : Value(0);
 }
 
 // The block in column x and row y of the channel's blocks.
@@ -122,7 +124,9 @@ DEVICE void transformBlock(const Patch& patch, int channel, int x, int y) {
 // A cell belongs to the macroblock during which jxrlib filters it.
 DEVICE int leakLimit(const Patch& patch, const Window& window, int channel, int x, int y) {
   const int lead = window.density[0] == 4 ? 8 : 4;
-  auto owner = [&](int axis, int place) { return min((place + lead) >> window.density[axis], int(patch.task.macroblocks[axis]) - 1); };
+  auto owner = [&](int axis, int place) {
+    return min((place + lead) >> window.density[axis], int(patch.task.macroblocks[axis]) - 1);
+  };
   return global(patch.macroblock(owner(0, x), owner(1, y)))[patch.task.firstChannel + channel].leakLimit;
 }
 
@@ -144,7 +148,14 @@ DEVICE void filterCell(const Patch& patch, int channel, bool pixels, int x, int 
 #pragma unroll 1
   for (int line = 0; line < 4; line++) {
     // The line's first value, and the steps to its second and its third.
-    const int left = x - 2 + (!level ? line : side ? line % 2 * 2 : 0), top = y - 2 + (!side ? line : level ? line / 2 * 2 : 0);
+    const int left = x - 2 +
+                     (!level ? line
+                      : side ? line % 2 * 2
+                             : 0),
+              top = y - 2 +
+                    (!side   ? line
+                     : level ? line / 2 * 2
+                             : 0);
     const int second = level ? 1 : w.stride, third = side && level ? w.stride : 2 * second;
     if (u32(left) >= u32(patch.length(w, 0)) || u32(top) >= u32(patch.length(w, 1))) continue;
     Value* const v = &w.at(left, top);
@@ -194,16 +205,19 @@ DEVICE void reconstruct(const Patch& patch) {
   auto eachBlock = [&](int before, int after, bool corners, auto work) {
     eachPlace(patch, 4 * kJxrPatch + before + after, [&](int channel, int column, int row) {
       const Window w = patch.window(channel, false);
-      const int x = (patch.first[0] << w.density[0]) - before + column, y = (patch.first[1] << w.density[1]) - before + row;
+      const int x = (patch.first[0] << w.density[0]) - before + column,
+                y = (patch.first[1] << w.density[1]) - before + row;
       auto wanted = [&](int axis, int place) {
-        return place >= 0 && place < min(patch.length(w, axis) + corners, ((patch.first[axis] + kJxrPatch) << w.density[axis]) + after);
+        return place >= 0 && place < min(patch.length(w, axis) + corners,
+                                         ((patch.first[axis] + kJxrPatch) << w.density[axis]) + after);
       };
       if (wanted(0, x) && wanted(1, y)) work(channel, x, y);
     });
   };
   const int margin = task.overlap > 0 || task.subsampling[0] > 0;
   eachBlock(margin, margin, false, [&](int channel, int x, int y) { transformBlock(patch, channel, x, y); });
-  if (task.overlap > 0) eachBlock(0, 1, true, [&](int channel, int x, int y) { filterCell(patch, channel, true, 4 * x, 4 * y); });
+  if (task.overlap > 0)
+    eachBlock(0, 1, true, [&](int channel, int x, int y) { filterCell(patch, channel, true, 4 * x, 4 * y); });
 }
 
 // A channel at a place of the full-size channels. Subsampled chroma is interpolated down, then across.
@@ -212,7 +226,8 @@ DEVICE Value upsampled(const Patch& patch, int channel, int x, int y) {
   if (!patch.halvings(channel, 0)) return w.at(x, y);
   auto interpolate = [&](int axis, int place, auto value) {
     if (!patch.halvings(channel, axis)) return value(place);
-    const int centring = patch.task.centring[axis], other = clamp(place / 2 + place % 2 * 2 - 1, 0, patch.length(w, axis) - 1);
+    const int centring = patch.task.centring[axis],
+              other = clamp(place / 2 + place % 2 * 2 - 1, 0, patch.length(w, axis) - 1);
     const Value near = value(place / 2);
     return near + (((value(other) - near) * (place % 2 ? 4 - centring : centring) + 4) >> 3);
   };
@@ -233,7 +248,8 @@ DEVICE void makePixel(const Patch& patch, int x, int y, u32 (&words)[kJxrOutputs
   const bool plain = !task.shrink && !task.lowpassOnly && !task.subsampling[0];
   Value values[kJxrChannels];
 #pragma unroll
-  for (u32 c = 0; c < kJxrChannels; c++) values[c] = c >= task.channels ? Value(0) : plain ? patch.window(c, true).at(x, y) : reduced(patch, c, x, y);
+  for (u32 c = 0; c < kJxrChannels; c++)
+    values[c] = c >= task.channels ? Value(0) : plain ? patch.window(c, true).at(x, y) : reduced(patch, c, x, y);
   undoMix(task.mix, values);
 #pragma unroll
   for (u32 c = 0; c < kJxrOutputs; c++) words[c] = c < task.outputs ? formatSample(task.formats[c], values) : 0;
@@ -255,7 +271,9 @@ DEVICE void writePixels(const Patch& patch) {
   const bool turn = task.transpose;
   const int left = turn ? start[1] : start[0], right = turn ? end[1] : end[0];
   const int top = turn ? start[0] : start[1], bottom = turn ? end[0] : end[1];
-  auto stored = [&](int axis, int place) { return task.cropStart[axis] + (task.flip[axis] ? task.cropLength[axis] - 1 - place : place); };
+  auto stored = [&](int axis, int place) {
+    return task.cropStart[axis] + (task.flip[axis] ? task.cropLength[axis] - 1 - place : place);
+  };
 
   constexpr int kRunsAcross = 16 * kJxrPatch / kRun;
   const int x = left + threadIdx.x % kRunsAcross * kRun;
@@ -285,14 +303,16 @@ KERNEL __launch_bounds__(kJxrThreads) jxrPixels(JxrArgs args) {
   const JxrTask* task = global(args.tasks);
   for (u32 count = args.taskCount; count > 1; count -= count / 2)
     if (task[count / 2].firstGroup <= blockIdx.x) task += count / 2;
-  for (u32 i = threadIdx.x; i < sizeof(JxrTask) / sizeof(u64); i += kJxrThreads) ((u64*)&shared.task)[i] = ((const u64*)task)[i];
+  for (u32 i = threadIdx.x; i < sizeof(JxrTask) / sizeof(u64); i += kJxrThreads)
+    ((u64*)&shared.task)[i] = ((const u64*)task)[i];
 
   const u32 index = blockIdx.x - task->firstGroup, across = (task->macroblocks[0] + kJxrPatch - 1) / kJxrPatch;
   const Patch patch{shared, shared.task, {int(index % across * kJxrPatch), int(index / across * kJxrPatch)}};
   if (threadIdx.x < kSpan * kSpan) {
     const u32 x = patch.first[0] - kReach + threadIdx.x % kSpan, y = patch.first[1] - kReach + threadIdx.x / kSpan;
     const bool inside = x < task->macroblocks[0] && y < task->macroblocks[1];
-    shared.macroblocks[threadIdx.x / kSpan][threadIdx.x % kSpan] = inside ? global(task->index)[u64(y) * task->macroblocks[0] + x] : nullptr;
+    shared.macroblocks[threadIdx.x / kSpan][threadIdx.x % kSpan] =
+        inside ? global(task->index)[u64(y) * task->macroblocks[0] + x] : nullptr;
   }
   __syncthreads();
   reconstruct(patch);

@@ -17,7 +17,8 @@ template <bool solo> struct BlockDecoder {
   bool damaged = false;
 
   DEVICE void resetContexts() {
-    for (u32 i = 0; i <= kRunContext; i++) lane.context(i) = i == 0 ? kQuietWord : i == kRunContext ? kRunWord : kFreshWord;
+    for (u32 i = 0; i <= kRunContext; i++)
+      lane.context(i) = i == 0 ? kQuietWord : i == kRunContext ? kRunWord : kFreshWord;
     lane.alone = lane.beside = lane.again = kFreshWord;
   }
 
@@ -40,10 +41,12 @@ template <bool solo> struct BlockDecoder {
 
   // Refinement stores a plane's words and cleanup adds to them, except where a plane has no refinement.
   template <PassKind kind> DEVICE void pass(int index) {
-    const bool live = index < passes, startsPlane = kind == kCleanup ? index == 0 : kind == kRefinement || index + 1 == passes;
+    const bool live = index < passes,
+               startsPlane = kind == kCleanup ? index == 0 : kind == kRefinement || index + 1 == passes;
     const bool bypassing = (style & kBypass) && index >= kPassesBeforeRaw, raw = bypassing && kind != kCleanup;
     if ((style & (kBypass | kReset | kTerminateAll)) && live) {
-      const bool startsSegment = (style & kTerminateAll) || (bypassing ? kind != kRefinement : (style & kBypass) && index == 0);
+      const bool startsSegment =
+          (style & kTerminateAll) || (bypassing ? kind != kRefinement : (style & kBypass) && index == 0);
       if (startsSegment) startNextSegment(raw);
       if (style & kReset) resetContexts();
     }
@@ -86,7 +89,8 @@ template <bool solo> DEVICE void decodeWarp(const BlockArgs& args, u32 index, u3
   const Warp warp = global(args.warps)[index];
   const u32 slot = min(lane, warp.count - 1u);  // spare lanes stay for the votes, with no passes
   const Job& job = *global(global(args.order)[warp.first + slot]);
-  BlockDecoder<solo>{args, job, Lane<solo>(BlockState(args, warp, slot, job)), lane == slot ? job.passes : 0}.decode(contexts);
+  BlockDecoder<solo>{args, job, Lane<solo>(BlockState(args, warp, slot, job)), lane == slot ? job.passes : 0}.decode(
+      contexts);
 }
 
 // The magnitudes of half a cell, with one fraction bit. `half` is 16 for the left half and 0 for the right.
@@ -109,7 +113,8 @@ DEVICE void gatherPlanes(const Job& job, const u32* words, int planeStride, int 
         for (int y = 0; y < 4; y++) rows[y] = rows[y] * 2 + (columns >> (3 - y) & 0x01010101);
       }
 #pragma unroll
-    for (int n = 0; n < 16; n++) value[n / 4][n % 4] = value[n / 4][n % 4] << count | (rows[n / 4] >> (24 - 8 * (n % 4)) & 0xff);
+    for (int n = 0; n < 16; n++)
+      value[n / 4][n % 4] = value[n / 4][n % 4] << count | (rows[n / 4] >> (24 - 8 * (n % 4)) & 0xff);
   }
   // If the block ends on a significance pass, older samples lack the last plane: their half step doubles.
   const u32 unrefined = job.passes % 3 == 2 ? ~bits : 0;
@@ -131,7 +136,8 @@ DEVICE void assembleHalfCell(const BlockArgs& args, const Job& job, const BlockS
     gatherPlanes(job, state.planes + cell * state.stride, state.planeStride, half, value);
     const Dequantiser dequantise(job);
 #pragma unroll
-    for (int n = 0; n < 16; n++) value[n / 4][n % 4] = dequantise(value[n / 4][n % 4], sample.y >> half >> (15 - 4 * (n % 4) - n / 4) & 1);
+    for (int n = 0; n < 16; n++)
+      value[n / 4][n % 4] = dequantise(value[n / 4][n % 4], sample.y >> half >> (15 - 4 * (n % 4) - n / 4) & 1);
   }
   u32* out = global(args.scratch) + job.out + u64(top) * job.pitch + left;
   const bool whole = job.out % 4 == 0 && left + 4 <= job.width;

@@ -56,7 +56,9 @@ struct BlockState {
   u32* planes;     // a word for each cell and coded plane
 
   DEVICE BlockState(const BlockArgs& args, const Warp& warp, u32 lane, const Job& job)
-      : stride(warp.count), across(max((job.width + 7) / 8, int(kMinCellsAcross))), cells(across * ((job.height + 3) / 4)),
+      : stride(warp.count),
+        across(max((job.width + 7) / 8, int(kMinCellsAcross))),
+        cells(across * ((job.height + 3) / 4)),
         planeStride(warp.extent * warp.count) {
     uint2* const base = (uint2*)(global(args.scratch) + warp.state);
     samples = base + across * stride + lane, history = base + planeStride + lane;

@@ -45,13 +45,16 @@ template <class T> DEVICE void storeFour(u8* to, u32 a, u32 b, u32 c, u32 d) {
 template <class T, int kChannels>
 DEVICE void storeAs(const Target& target, int x, int y, int width, const u32 (&words)[kChannels][kRun]) {
   const bool whole = x >= 0 && x + kRun <= width;
-  auto start = [&](const Channel& channel) { return global(channel.address) + y * channel.rowStride + x * channel.pixelStride; };
+  auto start = [&](const Channel& channel) {
+    return global(channel.address) + y * channel.rowStride + x * channel.pixelStride;
+  };
   auto aligned = [](const u8* address) { return u64(address) % (kRun * sizeof(T)) == 0; };
   if (kChannels > 1 && target.interleaved && whole && aligned(start(target.channels[0]))) {
     u8* const to = start(target.channels[0]);
     auto nth = [&](int n) { return words[n % kChannels][n / kChannels]; };
 #pragma unroll
-    for (int n = 0; n < kChannels * kRun; n += 4) storeFour<T>(to + n * sizeof(T), nth(n), nth(n + 1), nth(n + 2), nth(n + 3));
+    for (int n = 0; n < kChannels * kRun; n += 4)
+      storeFour<T>(to + n * sizeof(T), nth(n), nth(n + 1), nth(n + 2), nth(n + 3));
     return;
   }
 #pragma unroll

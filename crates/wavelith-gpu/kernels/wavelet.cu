@@ -119,7 +119,8 @@ DEVICE void synthesise(const Synthesis& task, const Input (*inputs)[4], const u3
       }
 #pragma unroll
     for (int c = 0; c < kComponents; c++) {
-      rows[c][0][0] = Filter::scaled(rows[c][0][0], task.gain), rows[c][0][2] = Filter::scaled(rows[c][0][2], task.gain);
+      rows[c][0][0] = Filter::scaled(rows[c][0][0], task.gain),
+      rows[c][0][2] = Filter::scaled(rows[c][0][2], task.gain);
       if (across.lifts) Columns<Filter>::liftAcross(rows[c][0]), Columns<Filter>::liftAcross(rows[c][1]);
       if (down.lifts) state[c].liftDown(rows[c]);
     }
@@ -135,27 +136,31 @@ DEVICE void synthesise(const Synthesis& task, const Input (*inputs)[4], const u3
 }
 
 template <class Filter> DEVICE void level(const LevelTask& task, u32* scratch, u32 warp) {
-  synthesise<Filter, 1>(task.synthesis, &task.inputs, scratch, warp, [&](int x, int y, typename Filter::Value(&row)[1][kRun]) {
-    const uint4 words = make_uint4(Filter::word(row[0][0]), Filter::word(row[0][1]), Filter::word(row[0][2]), Filter::word(row[0][3]));
-    __stwb((uint4*)(scratch + (task.out.start + y * task.out.pitch + x)), words);
-  });
+  synthesise<Filter, 1>(task.synthesis, &task.inputs, scratch, warp,
+                        [&](int x, int y, typename Filter::Value(&row)[1][kRun]) {
+                          const uint4 words = make_uint4(Filter::word(row[0][0]), Filter::word(row[0][1]),
+                                                         Filter::word(row[0][2]), Filter::word(row[0][3]));
+                          __stwb((uint4*)(scratch + (task.out.start + y * task.out.pitch + x)), words);
+                        });
 }
 
 template <class Filter, int kComponents> DEVICE void finish(const FinishTask& task, const u32* scratch, u32 warp) {
   const int width = task.synthesis.axes[0].end - task.synthesis.axes[0].start;
-  synthesise<Filter, kComponents>(task.synthesis, task.inputs, scratch, warp, [&](int x, int y, typename Filter::Value(&row)[kComponents][kRun]) {
-    u32 words[kComponents][kRun];
+  synthesise<Filter, kComponents>(
+      task.synthesis, task.inputs, scratch, warp, [&](int x, int y, typename Filter::Value(&row)[kComponents][kRun]) {
+        u32 words[kComponents][kRun];
 #pragma unroll
-    for (int i = 0; i < kRun; i++) {
-      if (kComponents == 3 && task.transformsColour) Filter::toRgb(row[0][i], row[1 % kComponents][i], row[2 % kComponents][i]);
+        for (int i = 0; i < kRun; i++) {
+          if (kComponents == 3 && task.transformsColour)
+            Filter::toRgb(row[0][i], row[1 % kComponents][i], row[2 % kComponents][i]);
 #pragma unroll
-      for (int c = 0; c < kComponents; c++) {
-        const Depth& depth = task.depths[c];
-        words[c][i] = u32(min(max(Filter::rounded(row[c][i]), ~depth.greatest), depth.greatest)) + depth.shift;
-      }
-    }
-    storeRun(task.target, x, y, width, words);
-  });
+          for (int c = 0; c < kComponents; c++) {
+            const Depth& depth = task.depths[c];
+            words[c][i] = u32(min(max(Filter::rounded(row[c][i]), ~depth.greatest), depth.greatest)) + depth.shift;
+          }
+        }
+        storeRun(task.target, x, y, width, words);
+      });
 }
 
 // Copies this warp's task to shared memory, where reading a field is cheap enough not to hold it in a register.

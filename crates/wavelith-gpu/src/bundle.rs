@@ -20,6 +20,8 @@ use crate::{compose, jxr};
 
 /// Kernels read a little beyond both ends of a block's bytes.
 const PAYLOAD_PADDING: usize = ALIGNMENT;
+/// A larger payload goes up in pieces of about this size.
+const PIECE_BYTES: usize = 1 << 20;
 
 /// A rectangle of an image that goes to another surface.
 #[derive(Clone, Copy, Debug)]
@@ -213,12 +215,11 @@ impl<'w> Writer<'w> {
 
     /// Cuts the payload into pieces that stay in a core's cache, and whose uploads overlap the copying.
     fn pieces(&self) -> Vec<Piece<'static>> {
-        let size = crate::knob(5, 1024) << 10;
         let mut pieces: Vec<Piece> = Vec::new();
         for (image, part) in self.parts((0, 0)) {
             let [start, end] = [part, part + 1].map(|part| self.placed[image].payload_before(part));
             match pieces.last_mut() {
-                Some(piece) if piece.payload.len() < size => {
+                Some(piece) if piece.payload.len() < PIECE_BYTES => {
                     (piece.parts, piece.payload.end) = (piece.parts + 1, end)
                 }
                 _ => pieces.push(Piece {

@@ -41,9 +41,3 @@ pub use session::{
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-
-#[doc(hidden)]
-pub static KNOBS: [std::sync::atomic::AtomicI64; 16] = [const { std::sync::atomic::AtomicI64::new(-1) }; 16];
-fn knob(index: usize, default: usize) -> usize {
-    usize::try_from(KNOBS[index].load(std::sync::atomic::Ordering::Relaxed)).unwrap_or(default)
-}

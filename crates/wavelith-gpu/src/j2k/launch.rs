@@ -9,6 +9,8 @@ use crate::device::wavelet::WAVELET_THREADS;
 use crate::tables::{Launch, MAX_LEVELS};
 use crate::wave::Launcher;
 
+/// The warps of `htQuads` that a multiprocessor runs before they slow each other down.
+const HT_WARP_SLOTS: f32 = 8.0;
 const FACTORS: MqFactors =
     MqFactors { one: 1, two: 2, minus_one: !0, to_window: 1 << 5, edge_by_row: 0x4400_0011, padding: 0 };
 
@@ -41,8 +43,8 @@ pub fn decode_blocks(wave: &Launcher, schedule: &Schedule, order: u64, warps: u6
     };
     // A thread takes a block. Warps are only as wide as they must be for the device to run all at once.
     let by_thread = |count: u32| {
-        let lanes = ((count as f32 / (wave.multiprocessors * crate::knob(3, 8) as f32)).ceil() as u32)
-            .clamp(1, WARP_SIZE);
+        let lanes =
+            ((count as f32 / (wave.multiprocessors * HT_WARP_SLOTS)).ceil() as u32).clamp(1, WARP_SIZE);
         let order = order + u64::from(schedule.coded_ht.start) * size_of::<u64>() as u64;
         (groups(count.div_ceil(lanes)), BlockArgs { order, count, lanes, ..ht })
     };

@@ -16,6 +16,9 @@ const COST_PER_CELL_VISIT: f32 = 1.3;
 const SLOWDOWN_PER_DOUBLING: f32 = 0.2;
 /// A block's time in `mqSolo` over its time alone in a warp of `mqRounds`.
 const SOLO_TIME: f32 = 0.75;
+/// The warps of each kernel that a multiprocessor runs before they slow each other down.
+const ROUNDS_SLOTS: f32 = 6.0;
+const SOLO_SLOTS: f32 = 14.0;
 /// The fewest lanes that share an HT block.
 const MIN_TEAM: u32 = 2;
 
@@ -202,9 +205,7 @@ impl Schedule {
     /// Finds the shortest time in which the device can run all the warps side by side, and makes each
     /// warp as wide as that time allows.
     fn add_coded_mq(&mut self, sorted: Sorted, count: usize, mut state: usize, multiprocessors: f32) {
-        // The warps that a multiprocessor runs before they slow each other down.
-        let (rounds_slots, solo_slots) =
-            (crate::knob(1, 60) as f32 / 10.0 * multiprocessors, crate::knob(2, 14) as f32 * multiprocessors);
+        let (rounds_slots, solo_slots) = (ROUNDS_SLOTS * multiprocessors, SOLO_SLOTS * multiprocessors);
         let key = |jobs: &Range<usize>| sorted.0[jobs.start].key();
         let time = |key: Key, doublings: u32| key.cost() * (1.0 + SLOWDOWN_PER_DOUBLING * doublings as f32);
         let warp_time = |jobs: &Range<usize>| time(key(jobs), jobs.len().next_power_of_two().ilog2());

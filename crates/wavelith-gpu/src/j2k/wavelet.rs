@@ -17,7 +17,7 @@ const ZEROS: Input = Input { start: 0, pitch: 0 };
 /// Rows in a strip. Each strip rereads a few rows of its neighbours, so tall ones do less work; but a
 /// lane takes its strip's rows one after another, so small levels want short ones.
 fn strip_rows(rows: u32) -> u32 {
-    let strips = rows.div_ceil((rows / 4).clamp(8, crate::knob(0, 64) as u32));
+    let strips = rows.div_ceil((rows / 4).clamp(8, 64));
     rows.div_ceil(strips).next_multiple_of(2)
 }
 

@@ -7,7 +7,6 @@ use std::borrow::Borrow;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
 use wavelith_core::{Error, Result};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
@@ -24,6 +23,11 @@ use crate::{jxr, lock};
 
 /// Planning an image takes about as long as staging this many bytes.
 const BYTES_PER_IMAGE: usize = 2048;
+const BUNDLES_PER_THREAD: usize = 6;
+const MIN_BUNDLE_BYTES: usize = 128 << 10;
+const MAX_BUNDLE_BYTES: usize = 1 << 20;
+/// Less work than this does not repay a sort and launches of its own.
+const MIN_WAVE_BYTES: usize = 6 << 20;
 /// Each bundle is a row of a launch's grid.
 const MAX_WAVE_BUNDLES: usize = 4096;
 /// Images of a batch that the session allocates start at multiples of this.
@@ -33,8 +37,8 @@ const IMAGE_ALIGNMENT: usize = 256;
 /// driver call dominates or so large that the device waits long for the first.
 fn bundles(sizes: &[usize], threads: usize) -> Vec<(Range<usize>, usize)> {
     let efforts = sizes.iter().map(|size| size + BYTES_PER_IMAGE);
-    let size = (efforts.clone().sum::<usize>() / (crate::knob(4, 6) * threads))
-        .clamp(crate::knob(8, 128) << 10, 1 << 20);
+    let size = (efforts.clone().sum::<usize>() / (BUNDLES_PER_THREAD * threads))
+        .clamp(MIN_BUNDLE_BYTES, MAX_BUNDLE_BYTES);
     let mut bundles: Vec<(Range<usize>, usize)> = Vec::new();
     for (index, effort) in efforts.enumerate() {
         match bundles.last_mut() {
@@ -112,9 +116,7 @@ impl<'b> Batch<'b> {
             sink,
             caches,
             status: begin().map_err(device_error)?,
-            waves: (bytes / (crate::knob(6, 6144) << 10))
-                .min(bundles.len())
-                .clamp(1, lanes.min(crate::knob(7, 8))),
+            waves: (bytes / MIN_WAVE_BYTES).min(bundles.len()).clamp(1, lanes),
             bytes,
             most_needs: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
             progress: Mutex::default(),
@@ -136,7 +138,7 @@ impl<'b> Batch<'b> {
         let tasks: Vec<_> = bundles.into_iter().map(task).collect();
         engine.profiler.host("all host work", || match tasks.len() {
             0 | 1 => tasks.into_iter().for_each(|task| task()),
-            _ if crate::knob(9, 0) == 1 => tasks.into_par_iter().with_max_len(1).for_each(|task| task()),
+
             _ => rayon::in_place_scope_fifo(|scope| {
                 tasks.into_iter().for_each(|task| scope.spawn_fifo(|_| task()))
             }),

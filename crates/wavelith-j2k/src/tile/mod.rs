@@ -8,7 +8,6 @@ mod segments;
 mod tables;
 mod tag_tree;
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 
 use wavelith_core::{DecodeOptions, Error, ErrorKind, Result, ensure, error};
@@ -71,28 +70,31 @@ impl Request<'_> {
     }
 
     fn plan_with(&self, index: u16, scratch: &mut Scratch) -> Result<Tile> {
-        let coding = self.main.coding.for_tile(self.parts.of(index).iter().map(|part| part.header))?;
-        let is_reusable = self.tile_count == 1 && matches!(coding, Cow::Borrowed(_));
-        let (mut tile, allowances) = self.lay_out(index, &coding, is_reusable, scratch)?;
-        match self.read_packets(&mut tile, &coding, scratch, allowances) {
-            Err(error)
-                if self.options.lenient
-                    && matches!(error.kind(), ErrorKind::Truncated | ErrorKind::Corrupt) =>
-            {
-                tile.damage = Some(in_tile(error, index));
+        let is_passed_over = |error: &Error| {
+            self.options.lenient && matches!(error.kind(), ErrorKind::Truncated | ErrorKind::Corrupt)
+        };
+        let coding = self.main.coding.for_tile(self.parts.of(index).iter().map(|part| part.header));
+        let laid_out = coding.and_then(|coding| Ok((self.lay_out(index, &coding, scratch)?, coding)));
+        let (mut tile, read) = match laid_out {
+            Ok(((mut tile, allowances), coding)) => {
+                let read = self.read_packets(&mut tile, &coding, scratch, allowances);
+                (tile, read)
             }
-            result => result?,
+            // A tile whose own header is bad stays empty, in the shape that the main header gives it.
+            Err(error) if is_passed_over(&error) => {
+                (self.lay_out(index, &self.main.coding, scratch)?.0, Err(error))
+            }
+            Err(error) => return Err(error),
+        };
+        match read {
+            Err(error) if is_passed_over(&error) => tile.damage = Some(in_tile(error, index)),
+            read => read?,
         }
         Ok(tile)
     }
 
-    fn lay_out(
-        &self,
-        index: u16,
-        coding: &Coding,
-        is_reusable: bool,
-        scratch: &mut Scratch,
-    ) -> Result<(Tile, Allowances)> {
+    fn lay_out(&self, index: u16, coding: &Coding, scratch: &mut Scratch) -> Result<(Tile, Allowances)> {
+        let is_reusable = self.tile_count == 1 && std::ptr::eq(coding, &self.main.coding);
         let (main_header, windows, reduce) = (self.main.bytes(), self.windows, self.options.reduce);
         if let Some(last) = &scratch.template
             && is_reusable

@@ -33,6 +33,7 @@ impl Sequence {
         let wanted = geometry.resolutions.iter().filter(|resolution| resolution.is_wanted);
         let mut left =
             wanted.map(|resolution| resolution.precincts.area()).sum::<u64>() * u64::from(coding.layers);
+        let most = geometry.components.iter().map(|range| range.len()).max().unwrap_or(0);
         let whole = [Progression {
             order: coding.order,
             layers: coding.layers,
@@ -40,8 +41,8 @@ impl Sequence {
             components: 0..u16::MAX,
         }];
         for progression in if coding.progressions.is_empty() { &whole[..] } else { &coding.progressions } {
-            self.arrange(geometry, progression)?;
-            reader.allowances.visits.spend((geometry.resolutions.len() + self.0.len()) as u64)?;
+            self.arrange(geometry, most as u8, progression)?;
+            reader.allowances.visits.spend((geometry.components.len() * most + self.0.len()) as u64)?;
             // The precincts inside the loop over layers.
             let together = |a: &Entry, b: &Entry| match progression.order {
                 Order::Lrcp => true,
@@ -67,12 +68,12 @@ impl Sequence {
         Ok(left == 0)
     }
 
-    fn arrange(&mut self, geometry: &Geometry, progression: &Progression) -> Result<()> {
+    /// No component has more than `most` resolutions.
+    fn arrange(&mut self, geometry: &Geometry, most: u8, progression: &Progression) -> Result<()> {
         self.0.clear();
         memory::reserve(&mut self.0, geometry.precincts)?;
         let components =
             (0..).zip(&geometry.components).filter(|(index, _)| progression.components.contains(index));
-        let most = geometry.components.iter().map(|range| range.len()).max().unwrap_or(0) as u8;
         for resolution in progression.resolutions.start..progression.resolutions.end.min(most) {
             for (component, range) in components.clone() {
                 let Some(index) = range.clone().nth(resolution.into()) else { continue };

@@ -38,6 +38,42 @@ fn lenient_decoding_keeps_the_other_blocks() {
     assert_eq!(planes(&decode(&with_ending("ht-16x32.j2c", &[0x0F, 0xFE]), &options(true)).unwrap()), want);
 }
 
+/// Where the first marker with this second byte starts.
+fn marker(bytes: &[u8], code: u8) -> usize {
+    bytes.windows(2).position(|pair| pair == [0xFF, code]).unwrap()
+}
+
+#[test]
+fn a_bad_tile_header_costs_only_that_tile_when_lenient() {
+    let mut bytes = image("ht-tiles.j2c").to_vec();
+    // A COD segment without its fields goes into the first tile-part, whose length grows with it.
+    let start = marker(&bytes, 0x90);
+    let len = u32::from_be_bytes(bytes[start + 6..start + 10].try_into().unwrap());
+    bytes[start + 6..start + 10].copy_from_slice(&(len + 4).to_be_bytes());
+    bytes.splice(start + 12..start + 12, [0xFF, 0x52, 0, 2]);
+    let cause = "tile 0: the COD marker segment is too short";
+    assert_eq!(decode(&bytes, &options(false)).unwrap_err().to_string(), cause);
+    let (lenient, whole) =
+        (decode(&bytes, &options(true)).unwrap(), decode(image("ht-tiles.j2c"), &options(false)).unwrap());
+    assert_eq!(lenient.warnings(), [cause]);
+    assert_eq!(planes(&lenient)[0].last(), planes(&whole)[0].last());
+    assert_ne!(planes(&lenient)[0][0], planes(&whole)[0][0]);
+}
+
+#[test]
+fn a_huge_picture_is_refused_by_its_limit() {
+    let mut bytes = image("mq-4x4.j2k").to_vec();
+    // The sides of the image and of its one tile.
+    for at in [8, 12, 24, 28] {
+        bytes[at..at + 4].copy_from_slice(&(1u32 << 30).to_be_bytes());
+    }
+    let corner = options(true).with_region(wavelith_core::Region::new(0, 0, 8, 8));
+    for (options, cause) in [(options(true), "over the limit"), (corner, "too many precincts")] {
+        let error = decode(&bytes, &options).unwrap_err();
+        assert!(error.kind() == ErrorKind::LimitExceeded && error.to_string().contains(cause), "{error}");
+    }
+}
+
 #[test]
 fn a_cut_file_never_passes_for_whole() {
     for (name, bytes) in &*IMAGES {

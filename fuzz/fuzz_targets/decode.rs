@@ -1,0 +1,26 @@
+//! Any bytes, opened and decoded on the CPU. Formats are told by content, so the seeds choose the parser.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use wavelith::{DecodeOptions, Decoder, Device, ImageFile, Region};
+
+static DECODER: LazyLock<Decoder> = LazyLock::new(|| Decoder::new(Device::Cpu).unwrap().with_threads(1));
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(file) = ImageFile::from_bytes(bytes.to_vec()) else { return };
+    let _ = file.info();
+    // The options follow from the length, so that a seed is a plain image file.
+    let choice = |bit: u32| bytes.len() >> bit & 1 == 1;
+    let mut options = DecodeOptions::new()
+        .with_max_bytes(1 << 18)
+        .with_lenient(choice(0))
+        .with_raw(choice(1) && choice(2))
+        .with_reduce(u8::from(choice(3) && choice(4)));
+    options.region = choice(5).then_some(Region::new(3, 2, 13, 9));
+    let item = if choice(1) { file.item().with_frame(0) } else { file.item().with_plane(0) };
+    if let Ok(image) = DECODER.decode(item, &options) {
+        assert!(image.as_bytes().len() <= 1 << 18);
+        assert!(options.lenient || image.warnings().is_empty(), "{:?}", image.warnings());
+    }
+});
