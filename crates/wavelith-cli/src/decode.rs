@@ -183,10 +183,10 @@ impl<'a> Run<'a> {
     fn work_through(&self, groups: impl Iterator<Item = Vec<Task<'a>>>) {
         let (sender, receiver) = mpsc::sync_channel::<Vec<Task>>(0);
         // Only workers hold the receiver, so sending cannot wait for ever on workers that have died.
-        let mut receivers = vec![Arc::new(Mutex::new(receiver)); WORKERS];
+        let mut receivers = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), WORKERS);
         std::thread::scope(|scope| {
             for group in groups {
-                if let Some(receiver) = receivers.pop() {
+                if let Some(receiver) = receivers.next() {
                     let next = move || receiver.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
                     scope.spawn(|| std::iter::from_fn(next).for_each(|group| self.work(&group)));
                 }
