@@ -121,6 +121,7 @@ impl Stream {
         if *self.context() != executable.context {
             return invalid("the graph was captured in another context than the stream's");
         }
+        executable.captured.peers.iter().try_for_each(|peer| self.check_peer(peer))?;
         let mut touches: Vec<_> = executable.captured.accesses.iter().map(Access::touch).collect();
         touches.iter().try_for_each(|touch| touch.span.block().native.usable())?;
         count(&queue.native.counters.launches);

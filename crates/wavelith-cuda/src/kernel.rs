@@ -49,9 +49,13 @@ use crate::packer::Packed;
 /// ```
 ///
 /// # Safety
-/// For every launch that [`accepts`](Self::accepts) lets through, the kernel touches no memory but its
-/// buffers, and writes only those declared as written. If that also depends on what the buffers hold,
-/// keep the type private to the code that fills them.
+/// - For every launch that [`accepts`](Self::accepts) lets through, the kernel touches no memory but its
+///   buffers, and writes only those declared as written. If that also depends on what the buffers hold,
+///   keep the type private to the code that fills them.
+/// - That includes launches whose buffers overlap. A kernel with `__restrict__` must refuse those.
+/// - [`Args`](Self::Args) lists the kernel's real parameters. Loading checks only their number and sizes,
+///   and only with a driver for CUDA 12.4 or later.
+/// - A cubin is as a compiler made it: the driver trusts its contents.
 pub unsafe trait Kernel: 'static {
     /// The entry point's symbol. Declare it `extern "C"` in CUDA C++.
     const NAME: &'static str;
@@ -62,7 +66,7 @@ pub unsafe trait Kernel: 'static {
     /// A tuple of up to 16 [parameters](Param), in the kernel's order.
     type Args: Params;
 
-    /// Whether a launch stays within its buffers. It is asked before each launch.
+    /// Whether a launch stays within its buffers. It is asked before each launch. The default accepts all.
     #[allow(unused_variables)]
     fn accepts(config: &CudaLaunchConfig, args: &Arguments<'_, Self>) -> bool {
         true

@@ -51,7 +51,7 @@ mod stream;
 mod sys;
 mod transfer;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 pub use bytemuck::{Pod, Zeroable};
@@ -77,10 +77,14 @@ pub use settings::{CacheConfig, ContextFlags, DeviceAttribute, Limit};
 pub use stream::Stream;
 pub use transfer::{Transfer, TransferFuture};
 
-/// No caller's code runs under this crate's locks, so a poisoned one still guards whole data.
+/// Nothing that can panic runs in the middle of a change, so a poisoned lock still guards whole data.
 #[inline]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.try_lock().unwrap_or_else(|_| lock_contended(mutex))
+    match mutex.try_lock() {
+        Ok(guard) => guard,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => lock_contended(mutex),
+    }
 }
 
 /// Locks are held for a driver call or two, and in a virtual machine a sleeping thread takes ten times
@@ -96,4 +100,22 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         std::thread::yield_now();
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_poisoned_lock_can_be_taken() {
+        static VALUE: Mutex<u8> = Mutex::new(7);
+        let panic_while_holding = || {
+            let _guard = lock(&VALUE);
+            std::panic::resume_unwind(Box::new(()))
+        };
+        assert!(std::panic::catch_unwind(panic_while_holding).is_err() && VALUE.is_poisoned());
+        let (sender, receiver) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(*lock(&VALUE)));
+        assert_eq!(receiver.recv_timeout(Duration::from_secs(30)), Ok(7));
+    }
 }

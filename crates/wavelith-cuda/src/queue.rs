@@ -84,6 +84,8 @@ impl Mark {
 pub(crate) struct Captured {
     pub accesses: Vec<Access>,
     pub code: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The other contexts whose memory it reaches by peer access.
+    pub peers: Vec<Arc<Native>>,
 }
 
 #[derive(Default)]

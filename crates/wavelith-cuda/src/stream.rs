@@ -14,7 +14,7 @@ use crate::error::{Result, invalid};
 use crate::event::{Event, EventFuture};
 use crate::lock;
 use crate::memory::{Access, Home, Place, Span, bytes_of_count};
-use crate::native::Owner;
+use crate::native::{Native, Owner};
 use crate::ordering::submit;
 use crate::queue::Queue;
 use crate::sys::{Handle, out};
@@ -107,15 +107,23 @@ impl Stream {
     /// Fails if work on this stream cannot touch `span`.
     #[inline]
     pub(crate) fn check_reach(&self, span: &Span) -> Result<()> {
-        let (here, there) = (&self.queue.native, &span.block().native);
-        if here.id == there.id {
-            return Ok(());
+        let there = &span.block().native;
+        if self.queue.native.id == there.id { Ok(()) } else { self.check_peer(there) }
+    }
+
+    /// Fails unless work on this stream may touch the memory of another context. A graph under capture
+    /// notes the need, since the access can be disabled before it is replayed.
+    pub(crate) fn check_peer(&self, peer: &Arc<Native>) -> Result<()> {
+        peer.usable()?;
+        if !lock(&self.queue.native.peers).contains(&peer.id) {
+            return invalid("the buffer belongs to another context: copy it, or enable peer access");
         }
-        there.usable()?;
-        if lock(&here.peers).contains(&there.id) {
-            return Ok(());
+        if let Some(captured) = &mut lock(&self.queue.state).capture
+            && captured.peers.iter().all(|known| known.id != peer.id)
+        {
+            captured.peers.push(peer.clone());
         }
-        invalid("the buffer belongs to another context: copy it, or enable peer access")
+        Ok(())
     }
 
     /// The context that the stream belongs to.

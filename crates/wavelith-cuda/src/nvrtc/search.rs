@@ -48,12 +48,14 @@ fn folders() -> impl Iterator<Item = PathBuf> {
     let programs: Vec<_> = split_paths(&var_os("PATH").unwrap_or_default()).collect();
     let prefixes = from(["VIRTUAL_ENV", "CONDA_PREFIX"])
         .chain(programs.into_iter().filter_map(|bin| Some(bin.parent()?.to_owned())));
-    let sites = prefixes.filter(|prefix| prefix.is_absolute()).flat_map(|prefix| {
+    let sites = prefixes.flat_map(|prefix| {
         let pythons = children(&prefix.join("lib"), "python3").chain([prefix.join("Lib")]);
         pythons.flat_map(|python| children(&python, "-packages"))
     });
     let under = |folders: [&'static str; 4]| move |root: PathBuf| folders.map(|folder| root.join(folder));
-    toolkits.flat_map(under(IN_TOOLKIT)).chain(sites.flat_map(under(IN_WHEEL)))
+    // An empty variable must not load code from the working folder.
+    let folders = toolkits.flat_map(under(IN_TOOLKIT)).chain(sites.flat_map(under(IN_WHEEL)));
+    folders.filter(|folder| folder.is_absolute())
 }
 
 fn open_file(path: &Path) -> Result<Library, String> {

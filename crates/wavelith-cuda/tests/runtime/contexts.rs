@@ -181,7 +181,11 @@ fn peer_access_lets_kernels_use_another_devices_buffers() -> Result<()> {
     there.fill(&far, &remote, 1)?;
     here.mix(&near, &remote, &remote, 3)?;
     assert_eq!(remote.to_vec()?, [mixed(1, 1, 3); 8]);
+    let graph = near.capture(|stream| here.fill(stream, &remote, 5))?;
+    near.launch_graph(&graph)?;
+    assert_eq!(remote.to_vec()?, [5; 8]);
     here.context.disable_peer_access(&there.context)?;
+    refused(near.launch_graph(&graph), "enable peer access");
     refused(here.fill(&near, &remote, 1), "enable peer access");
     refused(here.context.disable_peer_access(&there.context), "PEER_ACCESS_NOT_ENABLED");
     refused(here.context.enable_peer_access(&Rig::new()?.context), "PEER_ACCESS_UNSUPPORTED");
