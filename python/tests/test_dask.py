@@ -26,7 +26,7 @@ imread = pytest.importorskip("wavelith.dask").imread
 
 
 def test_a_slide_has_chunks_of_whole_tiles(decoder):
-    array = imread(SLIDE_PATH, chunks=40, device=decoder.device)
+    array = imread(SLIDE_PATH, chunks=40, decoder=decoder)
     assert array.chunks == ((32, 18), (32, 32, 6), (3,))
     same(array, slide())
     same(imread(wavelith.open(SLIDE_PATH), level=1, offset=1), pattern("uint8", 3, 1, (35, 25)) + np.float32(1))
@@ -65,7 +65,7 @@ def test_a_rewritten_file_is_read_again(tmp_path):
 def test_a_cluster_survives_losing_a_worker(tmp_path):
     distributed = pytest.importorskip("distributed", reason="dask.distributed is not installed")
     devices = ["cpu", "cuda:0", "cuda:1"][: 1 + wavelith.cuda_device_count()]
-    array = imread([SLIDE_PATH] * 6, chunks=32, device=devices)
+    array = imread([SLIDE_PATH] * 6, chunks=32, decoder=devices)
 
     def kill_first_worker(chunk):
         try:

@@ -17,8 +17,6 @@ from ._pixels import Labels, Pixels
 OnError: TypeAlias = Literal["raise", "collect"]
 
 MAX_THREADS = 4096
-# How the error starts when no item of a dense batch is sound.
-FIRST_ITEM = "item 0: "
 
 
 def cuda_device_count() -> int:
@@ -192,9 +190,9 @@ class Decoder:
             else:
                 decoded = self._to_host(labels, settings, out)
         except DecodeError as error:
-            if not str(error).startswith(FIRST_ITEM):
+            if error.index is None:
                 raise
-            raise labels.error(0, str(error).removeprefix(FIRST_ITEM), error.kind) from None
+            raise labels.error(error.index, str(error), error.kind) from None
         pixels = Pixels(decoded, labels, raises=raises)
         return pixels.wait() if wait else pixels
 

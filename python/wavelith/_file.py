@@ -35,7 +35,7 @@ class ImageFile:
     and opens again on first use.
     """
 
-    def __init__(self, source: Source | IO[bytes], series: int = 0) -> None:
+    def __init__(self, source: Source | IO[bytes], *, series: int = 0) -> None:
         self.__setstate__((anchored(source), _checks.integer("series", series)))
         self._open(source if isinstance(source, ImageFile) else self._source)
 
@@ -200,14 +200,14 @@ class ImageFile:
 
 def open(source: Source | IO[bytes], *, series: int = 0) -> ImageFile:
     """Open a file of any supported format, which is told by its content. Only headers are read."""
-    return ImageFile(source, series)
+    return ImageFile(source, series=series)
 
 
 def opened(source: Source | IO[bytes], series: int | None) -> ImageFile:
     """`source` itself if it is open at that series. `None` is its own series, or else the first."""
     if isinstance(source, ImageFile) and series in (None, source.series):
         return source
-    return ImageFile(source, series or 0)
+    return ImageFile(source, series=series or 0)
 
 
 def info(source: Source | IO[bytes], *, series: int | None = None) -> Info:

@@ -1,6 +1,6 @@
 """Slides, scenes and series as lazy Dask arrays.
 
-A task holds only paths and numbers. Each worker opens a file once, and has one decoder for each device.
+A task holds only paths and settings. Each worker opens a file once, and has one decoder for each device.
 """
 
 import functools
@@ -17,7 +17,7 @@ from dask.tokenize import tokenize
 from numpy.typing import NDArray
 
 from . import _checks
-from ._decoder import shared_decoder
+from ._decoder import Decoder, shared_decoder
 from ._facts import Info
 from ._file import ImageFile, anchored, opened
 from ._items import Item, Source, path_of
@@ -32,7 +32,7 @@ OPEN_FILES = 32
 @functools.lru_cache(OPEN_FILES)
 def _open(source: Any, series: int, stamp: object) -> ImageFile:
     """`stamp` tells a file from an earlier one at the same path."""
-    return ImageFile(source, series)
+    return ImageFile(source, series=series)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Chunk:
     region: tuple[int, int, int, int]
     shape: tuple[int, ...]
     dtype: str
-    device: str
+    decoder: Decoder | str
     options: Options
 
     def __call__(self) -> NDArray[Any]:
@@ -58,7 +58,7 @@ class _Chunk:
                 raise ValueError(f"{path_of(source)}: expected a picture of {self.size[0]}x{self.size[1]}")
             items.append(Item(file, level=self.level, plane=plane, region=self.region))
         out = np.empty(self.shape, self.dtype)
-        shared_decoder(self.device).decode_batch(items, out=out, **self.options)
+        shared_decoder(self.decoder).decode_batch(items, out=out, **self.options)
         return out
 
 
@@ -88,7 +88,7 @@ def imread(
     series: int | None = None,
     level: int = 0,
     chunks: int = DEFAULT_SIDE,
-    device: str | Sequence[str] = "cpu",
+    decoder: Decoder | str | Sequence[Decoder | str] = "cpu",
     **options: Unpack[Options],
 ) -> Array:
     """A lazy array of what `wavelith.imread` gives, in NumPy chunks that are aligned to the file's tiles.
@@ -98,16 +98,17 @@ def imread(
             of these, of one size and type, is stacked along a first axis.
         chunks: About the height and width of a chunk, which is rounded to whole tiles. Pictures smaller
             than that are grouped along the first axis.
-        device: Where workers decode. Chunks are dealt in turn to a list such as `["cuda:0", "cuda:1"]`.
+        decoder: A decoder or a device, of which each worker makes its own. Chunks are dealt in turn to a
+            list such as `["cuda:0", "cuda:1"]`.
         options: All but `region`, `reduce`, `raw` and `layout`: slice or transpose the array instead.
     """
     settings, side = settings_of(options), _checks.integer("chunks", chunks, 1)
     if settings.region or settings.reduce or settings.channels_first:
         raise ValueError("a Dask array takes no region, reduce, raw or layout: slice or transpose it instead")
     sources = source if isinstance(source, list) else [source]
-    devices = [device] if isinstance(device, str) else list(device)
-    if not sources or not devices:
-        raise ValueError("expected at least one source and one device")
+    decoders = list(decoder) if isinstance(decoder, Sequence) and not isinstance(decoder, str) else [decoder]
+    if not sources or not decoders:
+        raise ValueError("expected at least one source and one decoder")
     first = opened(sources[0], series)
     info, sources = first.info, [anchored(each) for each in sources]
     level = _checks.integer("level", level, most=len(info.levels) - 1)
@@ -127,9 +128,9 @@ def imread(
     axes = [depths, rows, columns, *channels]
 
     dtype = settings.dtype or ("float32" if settings.scale else info.dtype)
-    name = f"wavelith-{tokenize(sources, stamp, first.series, level, side, devices, tuple(settings))}"
+    name = f"wavelith-{tokenize(sources, stamp, first.series, level, side, repr(decoders), tuple(settings))}"
     graph: dict[Any, Any] = {}
-    for index, place in zip(np.ndindex(*map(len, axes)), itertools.cycle(devices)):
+    for index, place in zip(np.ndindex(*map(len, axes)), itertools.cycle(decoders)):
         starts, shape = zip(*(axis[at] for axis, at in zip(axes, index, strict=True)), strict=True)
         region = (starts[2], starts[1], shape[2], shape[1])
         own = layers[starts[0] : starts[0] + shape[0]]

@@ -61,14 +61,14 @@ pub struct Machine {
     /// Where to decode: auto, cpu, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     pub device: Device,
-    /// Host threads [default: one for each processor]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
-    pub threads: Option<u16>,
+    /// Host threads; 0 is one for each processor
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u16).range(..=4096))]
+    threads: u16,
 }
 
 impl Machine {
     pub fn with_threads(&self, decoder: Decoder) -> Decoder {
-        decoder.with_threads(self.threads.unwrap_or(0).into())
+        decoder.with_threads(self.threads.into())
     }
 }
 
@@ -117,7 +117,7 @@ pub struct Decode {
     #[arg(long)]
     raw: bool,
     /// How to read the colour channels
-    #[arg(long, alias = "color", default_value = "auto")]
+    #[arg(long, visible_alias = "color", default_value = "auto")]
     colour: ColourChoice,
     /// Decode what there is of damaged files, with warnings
     #[arg(long)]

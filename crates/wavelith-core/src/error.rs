@@ -1,5 +1,7 @@
 //! The one error type of the decoders.
 
+use std::num::NonZeroU32;
+
 /// The result of a decoding call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -27,19 +29,48 @@ pub enum ErrorKind {
     Device,
 }
 
-/// A failure, with a message of one line that names its cause.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+impl ErrorKind {
+    /// The name that Python's `DecodeError.kind` has, such as `limit_exceeded`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::UnknownFormat => "unknown_format",
+            Self::Truncated => "truncated",
+            Self::Corrupt => "corrupt",
+            Self::Unsupported => "unsupported",
+            Self::LimitExceeded => "limit_exceeded",
+            Self::InvalidArgument => "invalid_argument",
+            Self::OutOfMemory => "out_of_memory",
+            Self::Io => "io",
+            Self::Device => "device",
+        }
+    }
+}
+
+/// A failure, with a message of one line that names its cause. The wording may change between releases.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
+    /// The item's index plus one. In this form it does not enlarge the `Result`s of the parsers.
+    item: Option<NonZeroU32>,
     message: Box<str>,
 }
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.index() {
+            Some(index) => write!(f, "item {index}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
 
 impl Error {
     /// Makes an error from a lower-case message without a full stop.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
-        Self { kind, message: message.into() }
+        Self { kind, item: None, message: message.into() }
     }
 
     /// What kind of thing went wrong.
@@ -47,11 +78,31 @@ impl Error {
         self.kind
     }
 
+    /// The cause, without the [`index`](Self::index) that `Display` puts before it.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// Which item is at fault, if this error fails a whole batch because of one.
+    pub fn index(&self) -> Option<usize> {
+        self.item.map(|item| item.get() as usize - 1)
+    }
+
+    /// Fails with the first error among a batch's results, marked with its index.
+    #[doc(hidden)]
+    pub fn check_batch<T>(results: &[Result<T>]) -> Result<()> {
+        let first =
+            results.iter().enumerate().find_map(|(index, result)| Some((index, result.as_ref().err()?)));
+        first.map_or(Ok(()), |(index, error)| {
+            Err(Self { item: u32::try_from(index + 1).ok().and_then(NonZeroU32::new), ..error.clone() })
+        })
+    }
+
     /// Puts the place of the failure, such as `tile 3`, before the message.
     #[cold]
     #[must_use]
     pub fn context(self, place: impl std::fmt::Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+        Self { message: format!("{place}: {}", self.message).into(), ..self }
     }
 }
 

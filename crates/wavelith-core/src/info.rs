@@ -16,6 +16,18 @@ pub enum Codec {
     Uncompressed,
 }
 
+impl Codec {
+    /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr` or `uncompressed`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Jpeg2000 => "jpeg2000",
+            Self::Htj2k => "htj2k",
+            Self::JpegXr => "jpegxr",
+            Self::Uncompressed => "uncompressed",
+        }
+    }
+}
+
 impl std::fmt::Display for Codec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
@@ -45,6 +57,21 @@ pub enum ColourSpace {
     Lab,
     /// An ICC profile says.
     Icc,
+}
+
+impl ColourSpace {
+    /// The name for programs, as in Python: `gray`, `rgb`, `ycc`, `cmyk`, `lab`, `icc` or `unknown`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "unknown",
+            Self::Gray => "gray",
+            Self::Rgb => "rgb",
+            Self::Ycc => "ycc",
+            Self::Cmyk => "cmyk",
+            Self::Lab => "lab",
+            Self::Icc => "icc",
+        }
+    }
 }
 
 /// One stored component.

@@ -148,6 +148,7 @@ impl DecodeOptions {
     }
 
     /// The region to decode of a picture of this size, checked to lie inside it.
+    #[doc(hidden)]
     pub fn region_within(&self, width: u32, height: u32) -> Result<Region> {
         let Some(region) = self.region else { return Ok(Region::new(0, 0, width, height)) };
         ensure!(region.width > 0 && region.height > 0, InvalidArgument, "the region {region} is empty");

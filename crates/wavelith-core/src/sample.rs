@@ -28,6 +28,7 @@ pub enum SampleType {
 
 impl SampleType {
     /// The narrowest integer type that holds `bits` bits, of which a sign is one. `None` past 32.
+    #[doc(hidden)]
     pub fn for_depth(bits: u8, signed: bool) -> Option<Self> {
         let (if_unsigned, if_signed) = match bits {
             0..=8 => (Self::U8, Self::I8),

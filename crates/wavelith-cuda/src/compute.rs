@@ -14,14 +14,23 @@ use crate::packer::{AnyProgram, CudaArgPacker};
 use crate::program::CudaProgram;
 use crate::stream::Stream;
 
-/// A number that a buffer can hold.
-pub trait Num: Pod + Debug + Default + PartialOrd + Send + Sync {
-    /// Its [`DataType::code`](crate::dlpack::DataType::code).
-    const DLPACK_CODE: u8;
+/// A number that a buffer can hold. Only this crate implements it; a [`Stream`] takes any [`Pod`] type.
+pub trait Num: Pod + Debug + Default + PartialOrd + Send + Sync + sealed::Num {}
+
+mod sealed {
+    pub trait Num {
+        /// Its [`DataType::code`](crate::dlpack::DataType::code).
+        const DLPACK_CODE: u8;
+    }
 }
 
 macro_rules! numbers {
-    ($($code:literal: $($type:ty)*;)*) => { $($(impl Num for $type { const DLPACK_CODE: u8 = $code; })*)* };
+    ($($code:literal: $($type:ty)*;)*) => {$($(
+        impl Num for $type {}
+        impl sealed::Num for $type {
+            const DLPACK_CODE: u8 = $code;
+        }
+    )*)*};
 }
 
 numbers! {

@@ -13,50 +13,63 @@ pub type Result<T, E = CudaError> = std::result::Result<T, E>;
 pub enum CudaError {
     /// The driver's library could not be opened.
     #[error("no CUDA driver: {reason}")]
+    #[non_exhaustive]
     NoDriver { reason: String },
     /// The driver is too old, for everything or for one call. Versions are `1000 * major + 10 * minor`.
     #[error("{what} needs a driver for CUDA {}, and this one is for {}", dotted(*needed), dotted(*found))]
+    #[non_exhaustive]
     OldDriver { what: &'static str, needed: u32, found: u32 },
     /// The library lacks a function that every supported version has.
     #[error("the CUDA library has no function {name}")]
+    #[non_exhaustive]
     MissingSymbol { name: &'static str },
     /// No device has this ordinal.
     #[error("there is no CUDA device {ordinal}: the driver reports {count}")]
+    #[non_exhaustive]
     NoDevice { ordinal: u32, count: u32 },
     /// Memory ran out, even after the context's pools were emptied. The context is still usable.
     #[error("out of memory in {call}")]
+    #[non_exhaustive]
     OutOfMemory { call: &'static str },
     /// A fault on the device ended the context. Every later call on it returns this same error.
     #[error("the CUDA context is lost: {description}")]
+    #[non_exhaustive]
     Lost { status: i32, description: String },
     /// This process is a `fork` of one that had started CUDA.
     #[error("CUDA was started before this process was forked: spawn the process, or fork before using CUDA")]
     Forked,
     /// The driver refused a call.
     #[error("{call} failed: {description}")]
+    #[non_exhaustive]
     Driver { call: &'static str, status: i32, description: String },
     /// An argument is out of range, or belongs to another context.
     #[error("{0}")]
     InvalidArgument(String),
     /// An argument, counted from 0, does not fit the kernel's parameter.
     #[error("kernel {kernel}, argument {argument}: {reason}")]
+    #[non_exhaustive]
     ArgumentMismatch { kernel: &'static str, argument: usize, reason: String },
     /// A kernel could not be loaded, or a launch of it was refused.
     #[error("kernel {kernel}: {reason}")]
+    #[non_exhaustive]
     Kernel { kernel: &'static str, reason: String },
     /// The call cannot be made while a graph is being captured. The capture is unharmed.
     #[error("cannot {what} while a graph is being captured")]
+    #[non_exhaustive]
     Capturing { what: &'static str },
     /// CUDA C++ was given, and NVRTC is not installed.
     #[error(
         "compiling CUDA C++ needs NVRTC (the CUDA toolkit, `pip install nvidia-cuda-nvrtc`, or WAVELITH_NVRTC=path): {reason}"
     )]
+    #[non_exhaustive]
     NoCompiler { reason: String },
     /// The compiler, or the driver's PTX assembler, rejected the source.
     #[error("the kernel source does not compile:\n{log}")]
+    #[non_exhaustive]
     Compile { log: String },
     /// The operating system refused a thread.
     #[error("cannot start a thread: {reason}")]
+    #[non_exhaustive]
     Thread { reason: String },
 }
 

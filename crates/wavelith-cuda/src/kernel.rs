@@ -110,6 +110,22 @@ mod sealed {
 }
 
 /// A kernel's parameter: [`In`], [`Out`], [`Indirect`], or any [`Pod`] type, which goes by value.
+///
+/// A struct of your own needs no dependency on `bytemuck`:
+///
+/// ```
+/// use wavelith_cuda::{CudaArgPacker, Pod, Zeroable};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[bytemuck(crate = "wavelith_cuda")]
+/// #[repr(C)]
+/// struct Window {
+///     start: u32,
+///     gain: f32,
+/// }
+///
+/// assert_eq!(CudaArgPacker::new().push(Window { start: 8, gain: 0.5 }).len(), 1);
+/// ```
 pub trait Param: sealed::Param {
     /// What a launch passes for it.
     type Value<'a>;

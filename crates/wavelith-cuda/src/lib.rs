@@ -55,6 +55,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 pub use bytemuck::{Pod, Zeroable};
+pub use half::{bf16, f16};
 
 pub use buffer::{CudaBuffer, CudaDeviceBuffer};
 pub use compute::{CudaDevice, Num};

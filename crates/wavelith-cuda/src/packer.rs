@@ -104,14 +104,20 @@ impl CudaArgPacker {
     }
 }
 
-/// A [`CudaProgram`] of any kernel.
-pub trait AnyProgram: fmt::Debug + Send + Sync {
+mod sealed {
+    pub trait AnyProgram {}
+}
+
+/// A [`CudaProgram`] of any kernel. Nothing else implements it.
+pub trait AnyProgram: fmt::Debug + Send + Sync + sealed::AnyProgram {
     /// The kernel's name.
     fn name(&self) -> &'static str;
 
     #[doc(hidden)]
     fn launch_packed(&self, stream: &Stream, config: &CudaLaunchConfig, packed: &[Packed]) -> Result<()>;
 }
+
+impl<K: Kernel> sealed::AnyProgram for CudaProgram<K> {}
 
 impl<K: Kernel> AnyProgram for CudaProgram<K> {
     fn name(&self) -> &'static str {

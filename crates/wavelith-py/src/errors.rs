@@ -1,24 +1,13 @@
 //! The decoder's errors as Python exceptions.
 
 use pyo3::prelude::*;
+use wavelith::Error;
 use wavelith::cuda::CudaError;
-use wavelith::{Error, ErrorKind};
 
 /// An instance of the subclass of `wavelith.DecodeError` that suits the error.
 pub fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
-    let kind = match error.kind() {
-        ErrorKind::UnknownFormat => "unknown_format",
-        ErrorKind::Truncated => "truncated",
-        ErrorKind::Corrupt => "corrupt",
-        ErrorKind::Unsupported => "unsupported",
-        ErrorKind::LimitExceeded => "limit_exceeded",
-        ErrorKind::InvalidArgument => "invalid_argument",
-        ErrorKind::OutOfMemory => "out_of_memory",
-        ErrorKind::Io => "io",
-        ErrorKind::Device => "device",
-        _ => "other",
-    };
-    py.import("wavelith._errors")?.call_method1("error_of", (error.to_string(), kind))
+    let arguments = (error.message(), error.kind().name(), error.index());
+    py.import("wavelith._errors")?.call_method1("error_of", arguments)
 }
 
 /// Lets `?` raise the errors of the decoder and the runtime.

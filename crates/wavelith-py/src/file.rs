@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use wavelith::{Codec, ImageFile};
+use wavelith::ImageFile;
 
 use crate::errors::OrRaise;
 use crate::items::Source;
@@ -40,7 +40,7 @@ struct Info<'py> {
     channels: usize,
     dtype: &'static str,
     components: Vec<Component>,
-    colour_space: String,
+    colour_space: &'static str,
     icc_profile: Option<Bound<'py, PyBytes>>,
     max_reduce: u8,
     details: Vec<(&'static str, String)>,
@@ -122,19 +122,13 @@ impl File {
             signed: one.signed,
         });
         Ok(Info {
-            codec: match info.codec {
-                Codec::Jpeg2000 => "jpeg2000",
-                Codec::Htj2k => "htj2k",
-                Codec::JpegXr => "jpegxr",
-                Codec::Uncompressed => "uncompressed",
-                _ => "other",
-            },
+            codec: info.codec.name(),
             width: info.width,
             height: info.height,
             channels: info.channels,
             dtype: info.sample_type.name(),
             components: components.collect(),
-            colour_space: format!("{:?}", info.colour_space).to_lowercase(),
+            colour_space: info.colour_space.name(),
             icc_profile: info.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
             max_reduce: info.max_reduce,
             details: info.details.clone(),

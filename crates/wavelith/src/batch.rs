@@ -1,6 +1,6 @@
 //! Images of one layout in one block of host memory.
 
-use wavelith_core::{Backend, DenseCudaBatchLayout, Result, Sample, ensure, memory};
+use wavelith_core::{Backend, DenseCudaBatchLayout, Error, Result, Sample, ensure, memory};
 
 /// A dense batch in host memory: count x height x width x channels, or with channels first.
 ///
@@ -40,17 +40,9 @@ impl DecodedBatch {
         &self.results
     }
 
-    /// The batch if every item was decoded, or else the first failure.
+    /// The batch if every item was decoded, or else the first failure, with its [`index`](Error::index).
     pub fn check(self) -> Result<Self> {
-        match self
-            .results
-            .iter()
-            .enumerate()
-            .find_map(|(index, result)| Some((index, result.as_ref().err()?)))
-        {
-            Some((index, error)) => Err(error.clone().context(format!("item {index}"))),
-            None => Ok(self),
-        }
+        Error::check_batch(&self.results).map(|()| self)
     }
 
     /// The samples as bytes, in the host's byte order.

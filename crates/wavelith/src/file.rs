@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use wavelith_container::{Container, Format, Frame, Level, Metadata, SIGNATURE_LEN, Series, Source};
 use wavelith_core::{
-    Codec, ColourSpace, ComponentInfo, DecodeOptions, DecodedImage, Error, ImageInfo, Region, Result, bail,
-    ensure, error,
+    Codec, ColourSpace, ComponentInfo, DecodeOptions, DecodedImage, Error, ImageInfo, Result, bail, ensure,
+    error,
 };
 
 use crate::{DecodedBatch, Decoder, Item};
@@ -216,17 +216,17 @@ impl ImageFile {
         self.into()
     }
 
-    /// Decodes a region of a level, in that level's pixels. What lies outside the picture is 0.
+    /// Decodes a patch of `size` at a top left corner, in pixels of the level. Outside the picture it is 0.
     ///
     /// This is [`Decoder::decode`] of [`Item::with_patch`], which can also choose a plane and a fill.
     pub fn read_region(
         &self,
         decoder: &Decoder,
         level: usize,
-        region: Region,
+        corner: (i64, i64),
+        size: (u32, u32),
         options: &DecodeOptions,
     ) -> Result<DecodedImage> {
-        let (corner, size) = ((region.x.into(), region.y.into()), (region.width, region.height));
         decoder.decode(self.item().with_level(level).with_patch(corner, size), options)
     }
 

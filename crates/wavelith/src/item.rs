@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use wavelith_container::{Frame, Rect, Source};
-use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
+use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure};
 use wavelith_gpu::CudaDecodePlan;
 
 use crate::ImageFile;
@@ -83,11 +83,11 @@ pub(crate) fn jobs<'a>(items: &[Item<'a>], options: &'a DecodeOptions) -> Vec<Re
 
 /// The layout of a dense batch of these jobs: that of the first one that is sound.
 pub(crate) fn dense_layout(jobs: &[Result<Job>]) -> Result<DenseCudaBatchLayout> {
-    match (jobs.iter().flatten().next(), jobs.first()) {
-        (Some(job), _) => DenseCudaBatchLayout::new(job.layout().clone(), jobs.len()),
-        (_, Some(Err(error))) => Err(error.clone().context("item 0")),
-        _ => Err(error!(InvalidArgument, "a dense batch needs at least one item")),
-    }
+    let Some(job) = jobs.iter().flatten().next() else {
+        Error::check_batch(jobs)?;
+        bail!(InvalidArgument, "a dense batch needs at least one item");
+    };
+    DenseCudaBatchLayout::new(job.layout().clone(), jobs.len())
 }
 
 /// Fails unless an image can go into a slot of a dense batch.
@@ -193,7 +193,7 @@ impl<'a> Item<'a> {
             Result::<_>::Ok(Rect::sized(region.x.into(), region.y.into(), region.width, region.height))
         };
         let whole_frame = |index| {
-            let named = |error: crate::Error| match level.frames() {
+            let named = |error: Error| match level.frames() {
                 1 => error,
                 _ => error.context(level.name_frame(index)),
             };

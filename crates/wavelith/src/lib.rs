@@ -15,6 +15,7 @@
 //! - **Batches are the fast path.** Their items are read and parsed in parallel, a tile that several
 //!   patches need is decoded once, and each item has a result of its own.
 //! - **The CPU and the GPU give the same samples**, and results say which one ran.
+//! - **Every later release keeps what these pages show.** What they hide is internal.
 #![forbid(unsafe_code)]
 
 mod batch;

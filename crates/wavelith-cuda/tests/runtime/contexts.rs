@@ -32,7 +32,8 @@ fn devices_describe_themselves() -> Result<()> {
     assert!(info.compute_capability >= (7, 5) && info.total_memory > 1 << 30 && info.l2_cache_size > 0);
     assert_ne!(device.uuid()?, [0; 16]);
     assert_eq!(Device::all()?.len(), count as usize);
-    assert_eq!(CudaDevice::try_new(count).unwrap_err(), CudaError::NoDevice { ordinal: count, count });
+    let error = CudaDevice::try_new(count).unwrap_err();
+    assert!(matches!(error, CudaError::NoDevice { ordinal, count: n, .. } if (ordinal, n) == (count, count)));
     Ok(())
 }
 

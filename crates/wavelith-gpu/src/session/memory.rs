@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use wavelith_core::{
-    Backend, ChannelOrder, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error, memory,
+    Backend, ChannelOrder, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, ensure, error,
+    memory,
 };
 use wavelith_cuda::{CudaDeviceBuffer, Stream};
 
@@ -193,6 +194,11 @@ impl CudaResidentBatch {
     /// For each image, the damage that lenient decoding passed over, or why it failed.
     pub fn results(&self) -> &[Result<Vec<String>>] {
         &self.outcomes
+    }
+
+    /// The batch if every image was decoded, or else the first failure, with its [`index`](Error::index).
+    pub fn check(self) -> Result<Self> {
+        Error::check_batch(&self.outcomes).map(|()| self)
     }
 
     /// One image, which shares the batch's memory; or why it failed.

@@ -65,6 +65,25 @@ fn a_bad_item_costs_only_itself() {
 }
 
 #[test]
+fn an_error_that_fails_a_batch_has_the_index_of_its_item() {
+    let good = read("j2k/rgb.jp2");
+    let items = [Item::from(&good), b"text".into(), "missing".into()];
+    let alone = CPU.decode(items[1], &PLAIN).unwrap_err();
+    assert_eq!(alone.index(), None);
+    for (index, error) in [
+        (1, CPU.decode_dense(&items, &PLAIN).unwrap().check().unwrap_err()),
+        (1, GPU.submit_dense(&items, &PLAIN).unwrap().wait().unwrap().check().unwrap_err()),
+        (0, CPU.decode_dense(&items[1..], &PLAIN).unwrap_err()),
+    ] {
+        assert_eq!(
+            (error.index(), error.kind(), error.message()),
+            (Some(index), alone.kind(), alone.message())
+        );
+        assert_eq!(error.to_string(), format!("item {index}: {alone}"));
+    }
+}
+
+#[test]
 fn each_item_can_have_its_own_crop() {
     let ct = open("ct.dcm");
     let crops: Vec<_> =

@@ -62,7 +62,7 @@ fn a_reduced_slide_is_made_of_its_reduced_tiles() {
 fn regions_count_in_pixels_of_their_level() {
     let (slide, region) = (open("slide.svs"), Region::new(30, 3, 4, 5));
     for decoder in both() {
-        let image = slide.read_region(decoder, 1, region, &PLAIN).unwrap();
+        let image = slide.read_region(decoder, 1, (30, 3), (4, 5), &PLAIN).unwrap();
         assert_samples(&image, "level 1", |channel, x, y| pattern(SampleType::U8, 1, channel, 30 + x, 3 + y));
         let by_option = decoder.decode(slide.item().with_level(1), &DecodeOptions::new().with_region(region));
         let batch = slide.read_regions(decoder, 1, &[(30, 3); 2], (4, 5), &PLAIN).unwrap();
