@@ -20,6 +20,10 @@ const WORKERS: usize = 3;
 const GROUP_BYTES: u64 = 128 << 20;
 /// The files in a group. All groups together stay under the smallest usual limit of 256 open files.
 const GROUP_FILES: usize = 56;
+/// The planes in one call of the decoder, which holds the plans of all.
+const BATCH_PLANES: usize = 4096;
+/// The planes in one output file.
+const MAX_PLANES: usize = 1 << 20;
 /// Warnings shown for one file.
 const MAX_WARNINGS: usize = 10;
 
@@ -120,6 +124,10 @@ impl<'a> Run<'a> {
             let advice = "choose one with --plane or --frame, or write tiff or npy";
             return Err(refusal(format!("a PNG file cannot hold its {planes} planes: {advice}")));
         }
+        if planes > MAX_PLANES {
+            let advice = "choose one with --plane or --frame";
+            return Err(refusal(format!("it has {planes} planes, over the limit of {MAX_PLANES}; {advice}")));
+        }
         let whole = if frame.is_some() { level.tile_size() } else { (level.width(), level.height()) };
         let (width, height) = options.region.map_or(whole, |region| (region.width, region.height));
         let reduced = |len: u32| u64::from(len).div_ceil(1 << options.reduce.min(32));
@@ -152,13 +160,30 @@ impl<'a> Run<'a> {
         })
     }
 
+    /// Each task's planes, or its first failure.
+    fn decode(&self, group: &[Task]) -> Vec<Result<Vec<DecodedImage>>> {
+        let mut stacks: Vec<Result<Vec<_>>> = group.iter().map(|_| Ok(Vec::new())).collect();
+        let mut left =
+            group.iter().enumerate().flat_map(|(at, task)| self.items(task).map(move |item| (at, item)));
+        loop {
+            let (owners, items): (Vec<_>, Vec<_>) =
+                left.by_ref().filter(|&(at, _)| stacks[at].is_ok()).take(BATCH_PLANES).unzip();
+            if items.is_empty() {
+                return stacks;
+            }
+            for (at, image) in owners.into_iter().zip(self.decoder.decode_batch(&items, &self.options)) {
+                match (&mut stacks[at], image) {
+                    (Ok(stack), Ok(image)) => stack.push(image),
+                    (stack @ Ok(_), Err(error)) => *stack = Err(error),
+                    (Err(_), _) => {}
+                }
+            }
+        }
+    }
+
     fn work(&self, group: &[Task]) {
-        let items: Vec<Item> = group.iter().flat_map(|task| self.items(task)).collect();
-        let mut images = self.decoder.decode_batch(&items, &self.options).into_iter();
-        let stacks: Vec<Vec<_>> =
-            group.iter().map(|task| images.by_ref().take(task.planes).collect()).collect();
-        let finish = |(task, stack): (&Task, Vec<Result<DecodedImage>>)| {
-            let stack = stack.into_iter().collect::<Result<Vec<_>>>();
+        let stacks = self.decode(group);
+        let finish = |(task, stack): (&Task, Result<Vec<DecodedImage>>)| {
             if let Err(error) = stack.and_then(|stack| self.write(task, &stack)) {
                 self.report.fail(task.path, error);
             }

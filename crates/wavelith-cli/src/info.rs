@@ -58,13 +58,13 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
     let details = info.details.iter().map(|(name, value)| json!({ "name": name, "value": value }));
     json!({
         "file": path.to_string_lossy(),
-        "format": file.format().to_string(),
-        "codec": info.codec.to_string(),
+        "format": file.format().name(),
+        "codec": info.codec.name(),
         "width": info.width,
         "height": info.height,
         "channels": info.channels,
         "dtype": info.sample_type.name(),
-        "colour_space": colour_name(info.colour_space),
+        "colour_space": info.colour_space.name(),
         "components": info.components.iter().map(component).collect::<Value>(),
         "max_reduce": info.max_reduce,
         "icc_profile_bytes": info.icc_profile.as_ref().map(Vec::len),
@@ -161,6 +161,7 @@ pub fn run(paths: &[PathBuf], json: bool, report: &Report) -> Result<(), Stop> {
     let mut described = inputs::open_each(&inputs, report).filter_map(|(path, file)| {
         let describe =
             |info| if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) };
+        file.damage().inspect(|damage| report.warn(path, damage));
         file.info().map(describe).inspect_err(|error| report.fail(path, error)).ok()
     });
     if !json {

@@ -9,6 +9,9 @@ use wavelith_core::{Error, Result, SampleType, ensure};
 use crate::placement::Placement;
 use crate::{Piece, Rect, Source};
 
+/// Each level of a real pyramid at least halves a side of 32 bits.
+pub(crate) const MAX_LEVELS: usize = 64;
+
 /// The kind of file around the codestreams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -21,6 +24,18 @@ pub enum Format {
     Tiff,
     /// Zeiss CZI.
     Czi,
+}
+
+impl Format {
+    /// The name for programs, as in Python: `plain`, `dicom`, `tiff` or `czi`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Dicom => "dicom",
+            Self::Tiff => "tiff",
+            Self::Czi => "czi",
+        }
+    }
 }
 
 impl std::fmt::Display for Format {

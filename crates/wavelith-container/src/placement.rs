@@ -3,7 +3,9 @@
 use wavelith_core::{Result, ensure, memory};
 
 /// The most pieces in one request.
-const MAX_PIECES: usize = 1 << 22;
+const MAX_PIECES: usize = 1 << 20;
+/// The most times that overlapping tiles are tested against parts of one request.
+const MAX_OVERLAP_TESTS: usize = 1 << 26;
 /// A window with more overlapping tiles than this is halved first, which keeps the work near linear.
 const FEW_TILES: usize = 32;
 
@@ -138,7 +140,7 @@ impl Placement {
 
     /// Cuts `window` into disjoint pieces. `picture` and `window` are given before the reduction.
     pub fn cover(&self, picture: Rect, plane: usize, window: Rect, reduce: u8) -> Result<Vec<Piece>> {
-        let mut cover = Cover { window: window.reduced(reduce), pieces: Vec::new() };
+        let mut cover = Cover { window: window.reduced(reduce), pieces: Vec::new(), tests: 0 };
         let Some(inside) = cover.window.intersection(picture.reduced(reduce)) else {
             cover.add(cover.window, None)?;
             return Ok(cover.pieces);
@@ -183,6 +185,7 @@ fn check_count(pieces: usize) -> Result<()> {
 struct Cover {
     window: Rect,
     pieces: Vec<Piece>,
+    tests: usize,
 }
 
 impl Cover {
@@ -197,6 +200,12 @@ impl Cover {
 
     /// Covers `part` with `pile`, which is sorted from the top down.
     fn add_pile(&mut self, part: Rect, pile: &[Tile]) -> Result<()> {
+        self.tests += pile.len();
+        ensure!(
+            self.tests <= MAX_OVERLAP_TESTS,
+            LimitExceeded,
+            "its tiles overlap too deeply; decode a region"
+        );
         let mut visible = Vec::new();
         for tile in pile {
             let Some(common) = tile.area.intersection(part) else { continue };

@@ -4,6 +4,7 @@ use wavelith_core::output::Declared;
 use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
 
 use crate::BlockStyle;
+use crate::limits::MAX_COMMENTS;
 use crate::picture::{colour_space, common_type, pixel_step};
 use crate::syntax::{Boxes, MainHeader};
 
@@ -34,7 +35,7 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
         ("code-blocks", format!("{}x{}", 1 << first.log_block_size[0], 1 << first.log_block_size[1])),
     ];
     // Comments are Latin-1, whose bytes are their code points.
-    info.details
-        .extend(main.comments().map(|text| ("comment", text.iter().copied().map(char::from).collect())));
+    let comment = |text: &[u8]| ("comment", text.iter().copied().map(char::from).collect());
+    info.details.extend(main.comments().take(MAX_COMMENTS).map(comment));
     Ok(info)
 }

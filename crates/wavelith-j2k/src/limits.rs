@@ -4,6 +4,11 @@ use wavelith_core::{Result, bail};
 
 /// The most bit planes in a coefficient: with its half step, a magnitude fills 32 bits.
 pub const MAX_PLANES: u32 = 31;
+pub const MAX_MAPPED_CHANNELS: usize = 256;
+/// For one tile.
+pub const MAX_PROGRESSIONS: usize = 4096;
+/// Further comments are left out of an image's details.
+pub const MAX_COMMENTS: usize = 256;
 
 /// A count that is limited over all the tiles of a request. Each tile gets an equal share.
 #[derive(Clone, Copy, Debug)]
@@ -39,14 +44,17 @@ pub struct Allowances {
 }
 
 impl Allowances {
-    pub fn for_one_of(tiles: usize) -> Self {
+    /// For one of `tiles`, whose packets take `len` bytes.
+    pub fn for_one_of(tiles: usize, len: usize) -> Self {
         let share = |limit: u64, what| Allowance { left: limit / tiles.max(1) as u64, limit, what };
+        // An entry can cost no bits at all, so a short file could otherwise ask for minutes.
+        let (visits, earned) = (share(1 << 25, "packets and entries in their headers"), 64 * len as u64);
         Self {
             resolutions: share(1 << 22, "resolutions over its tiles and components"),
             precincts: share(1 << 23, "precincts"),
             blocks: share(1 << 24, "code-blocks"),
             block_states: share(1 << 24, "code-blocks"),
-            visits: share(1 << 27, "packets and entries in their headers"),
+            visits: Allowance { left: visits.left + earned, limit: visits.limit + earned, ..visits },
         }
     }
 }

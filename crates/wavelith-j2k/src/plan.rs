@@ -1,6 +1,7 @@
 //! The validated description of one request.
 
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use wavelith_core::output::{Declared, Output};
@@ -45,8 +46,13 @@ impl<'a> Plan<'a> {
         };
         let tiles: Vec<Tile> = if tile_count > 1 && file.len() >= PARALLEL_BYTES {
             // Collected in two steps so that the error is always the first tile's.
-            let results: Vec<_> = (0..tile_count).into_par_iter().map(plan_tile).collect();
-            results.into_iter().collect::<Result<_>>()?
+            let first_failed = AtomicUsize::new(usize::MAX);
+            let unless_later = |at: usize| {
+                let note = |_: &_| _ = first_failed.fetch_min(at, Ordering::Relaxed);
+                (at < first_failed.load(Ordering::Relaxed)).then(|| plan_tile(at).inspect_err(note))
+            };
+            let results: Vec<_> = (0..tile_count).into_par_iter().map(unless_later).collect();
+            results.into_iter().flatten().collect::<Result<_>>()?
         } else {
             (0..tile_count).map(plan_tile).collect::<Result<_>>()?
         };

@@ -65,8 +65,8 @@ impl File {
     }
 
     #[getter]
-    fn format(&self) -> String {
-        self.0.format().to_string().to_lowercase()
+    fn format(&self) -> &'static str {
+        self.0.format().name()
     }
 
     #[getter]

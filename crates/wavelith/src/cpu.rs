@@ -1,6 +1,6 @@
 //! Runs jobs on the current thread pool, into host memory.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
@@ -136,7 +136,18 @@ pub(crate) fn decode_into(
         _ => None,
     }))?;
     let tiles = (0..mosaic.tile_count()).into_par_iter().with_max_len(1);
-    let outcomes: Vec<_> = tiles.map(|index| paste_tile(&mosaic.tile(index), &canvases, interrupt)).collect();
+    // An image's error is that of its first bad tile, so the later ones are passed over.
+    let first_failed: Vec<_> = jobs.iter().map(|_| AtomicUsize::new(usize::MAX)).collect();
+    let paste = |index| {
+        let tile = mosaic.tile(index);
+        let failures = || tile.uses.iter().map(|used| &first_failed[used.image]);
+        if failures().all(|first| first.load(Ordering::Relaxed) < index) {
+            return Ok(Vec::new());
+        }
+        let note = |_: &_| failures().for_each(|first| _ = first.fetch_min(index, Ordering::Relaxed));
+        paste_tile(&tile, &canvases, interrupt).inspect_err(note)
+    };
+    let outcomes: Vec<_> = tiles.map(paste).collect();
     for (index, outcome) in outcomes.iter().enumerate() {
         for uses in mosaic.tile(index).uses.chunk_by(|a, b| a.image == b.image) {
             match (&mut results[uses[0].image], outcome) {

@@ -164,6 +164,12 @@ impl ImageFile {
         &self.opened.container.metadata
     }
 
+    /// Why the file's list of pictures or tiles is incomplete, if it is. Single frames still decode, and
+    /// with lenient options so do whole pictures.
+    pub fn damage(&self) -> Option<&Error> {
+        self.opened.container.damage.as_ref()
+    }
+
     /// The size of level 0, with the coding, channels and components of its first sound frame.
     pub fn info(&self) -> Result<&ImageInfo> {
         self.opened.info(self.series)

@@ -10,8 +10,11 @@ use wavelith_core::{Result, ensure};
 
 use self::segments::{Directory, FILE_ID, Subblock};
 use crate::fields::decimal;
+use crate::model::MAX_LEVELS;
 use crate::placement::{Placement, Tile};
 use crate::{Container, Format, Level, Metadata, Rect, Series, Source};
+
+const MAX_SCENES: usize = 1 << 17;
 
 pub(crate) fn recognises(head: &[u8]) -> bool {
     head.starts_with(FILE_ID)
@@ -52,6 +55,7 @@ fn series(directory: &Arc<Directory>, name: String, members: &[usize]) -> Result
         by_downsample.entry(downsample(subblock, step)).or_default().push(index);
     }
 
+    ensure!(by_downsample.len() <= MAX_LEVELS, LimitExceeded, "a CZI scene has over {MAX_LEVELS} levels");
     let mut levels = Vec::new();
     let mut finest: Option<(u32, Rect)> = None;
     for (factor, members) in by_downsample {
@@ -110,6 +114,7 @@ pub(crate) fn open(source: Source<'_>) -> Result<Container<'_>> {
     for (index, subblock) in subblocks.iter().enumerate() {
         groups.entry((subblock.scene, subblock.pixel_type)).or_default().push(index);
     }
+    ensure!(groups.len() <= MAX_SCENES, LimitExceeded, "the CZI file has over {MAX_SCENES} scenes");
     let name = |scene: Option<i32>| scene.map(|scene| format!("scene {scene}")).unwrap_or_default();
     let series = groups.iter().map(|(&(scene, _), members)| series(&directory, name(scene), members));
     let series = series.collect::<Result<_>>()?;

@@ -1,5 +1,7 @@
 //! Walks a DICOM data set (PS3.5 section 7) up to its Pixel Data, keeping what describes the pixels.
 
+use std::sync::Arc;
+
 use wavelith_core::{Result, bail, ensure, memory};
 
 use crate::Source;
@@ -9,6 +11,8 @@ const MAX_DEPTH: usize = 64;
 pub(super) const MAX_FRAMES: usize = 1 << 24;
 /// The longest value that is kept, other than the ICC profile.
 const MAX_VALUE_LEN: u32 = 1024;
+/// The bytes of a Short String's 16 characters.
+const MAX_NAME_LEN: usize = 64;
 const MAX_PROFILE_LEN: u32 = 64 << 20;
 pub(super) const UNDEFINED_LENGTH: u32 = u32::MAX;
 
@@ -93,7 +97,7 @@ pub(super) struct FrameFacts {
     pub column: Option<i32>,
     pub row: Option<i32>,
     pub z: Option<f64>,
-    pub optical_path: Option<Box<str>>,
+    pub optical_path: Option<Arc<str>>,
 }
 
 #[derive(Debug, Default)]
@@ -216,7 +220,9 @@ impl DataSet {
             tag::Z_OFFSET => facts.z = decimal(&text(value)),
             tag::COLUMN_POSITION => facts.column = signed(),
             tag::ROW_POSITION => facts.row = signed(),
-            tag::OPTICAL_PATH_ID => facts.optical_path = Some(text(value).into()),
+            tag::OPTICAL_PATH_ID => {
+                facts.optical_path = Some(text(&value[..value.len().min(MAX_NAME_LEN)]).into());
+            }
             tag::TRANSFER_SYNTAX
             | tag::MODALITY
             | tag::CONCATENATION_FRAME_OFFSET

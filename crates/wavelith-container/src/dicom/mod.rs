@@ -48,8 +48,12 @@ fn check_syntax(uid: &str) -> Result<()> {
 fn frame_count(set: &DataSet) -> Result<usize> {
     let Some(text) = set.text(tag::FRAMES).filter(|text| !text.is_empty()) else { return Ok(1) };
     let count: usize = text.parse().map_err(|_| error!(Corrupt, "Number of Frames is {text:?}"))?;
+    check_frame_count(count).map(|()| count.max(1))
+}
+
+fn check_frame_count(count: usize) -> Result<()> {
     ensure!(count <= MAX_FRAMES, LimitExceeded, "it has {count} frames, over the limit of {MAX_FRAMES}");
-    Ok(count.max(1))
+    Ok(())
 }
 
 fn declared(set: &DataSet) -> Declared {
@@ -102,6 +106,7 @@ impl Tiling {
         let (across, down) = (total.0.div_ceil(tile.0) as usize, total.1.div_ceil(tile.1) as usize);
         let per_plane = across.saturating_mul(down);
         let first = set.unsigned(tag::CONCATENATION_FRAME_OFFSET).unwrap_or(0) as usize;
+        check_frame_count(first.saturating_add(frames))?;
         let planes = (first + frames).div_ceil(per_plane);
         if first == 0 {
             let placement = Placement::Grid(tile.0, tile.1);
@@ -145,7 +150,7 @@ impl Tiling {
             Ok(Tile { frame, plane: keys.partition_point(|other| *other < own), area, height_in_pile: 0 })
         };
         let tiles = set.per_frame.iter().enumerate().map(place).collect::<Result<_>>()?;
-        let name = |(path, z): &(Option<Box<str>>, i64)| {
+        let name = |(path, z): &(Option<Arc<str>>, i64)| {
             format!("path={} Z={}", path.as_deref().unwrap_or("1"), *z as f64 / 1e3)
         };
         let plane_names = keys.iter().map(name).collect();

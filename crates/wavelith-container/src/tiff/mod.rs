@@ -10,7 +10,7 @@ use wavelith_core::{Result, bail, ensure, error};
 
 use self::directory::{Directory, Encoding, Values};
 use crate::fields::decimal;
-use crate::model::FrameTable;
+use crate::model::{FrameTable, MAX_LEVELS};
 use crate::placement::Placement;
 use crate::{Container, Format, Frame, Level, Metadata, Series, Source};
 
@@ -121,6 +121,7 @@ impl Page {
             (width, number(tag::ROWS_PER_STRIP)?.filter(|rows| (1..height).contains(rows)).unwrap_or(height))
         };
         let samples = number(tag::SAMPLES_PER_PIXEL)?.unwrap_or(1).max(1);
+        ensure!(samples <= u16::MAX.into(), Corrupt, "a pixel has {samples} samples, and TIFF allows 65535");
         let planes = if number(tag::PLANAR_CONFIGURATION)? == Some(PLANAR_SEPARATE) { samples } else { 1 };
         let count = u64::from(width.div_ceil(tile_width)) * u64::from(height.div_ceil(tile_height));
         let count = count.saturating_mul(planes.into());
@@ -210,7 +211,7 @@ impl Walk<'_, '_> {
         let above = recent.find(|(_, (_, pages))| page.continues(&pages[pages.len() - 1], self.aperio));
         let index = above.map_or(self.pyramids.len(), |(index, _)| index);
         match self.pyramids.get_mut(index) {
-            Some((_, pages)) => pages.push(page),
+            Some((_, pages)) => add_level(pages, page)?,
             None => self.pyramids.push((number, vec![page])),
         }
         let Some(children) = directory.find(tag::SUB_IFDS) else { return Ok(directory.next) };
@@ -218,7 +219,7 @@ impl Walk<'_, '_> {
             let page = Page::read(self.source, &self.directory(children.get(self.source, child)?)?)?;
             let pages = &mut self.pyramids[index].1;
             if page.fits_below(&pages[pages.len() - 1]) {
-                pages.push(page);
+                add_level(pages, page)?;
             }
         }
         Ok(directory.next)
@@ -248,6 +249,12 @@ impl Walk<'_, '_> {
             metadata.properties.push((format!("aperio.{}", name.trim()), value.trim().to_owned()));
         }
     }
+}
+
+fn add_level(pyramid: &mut Vec<Page>, page: Page) -> Result<()> {
+    ensure!(pyramid.len() < MAX_LEVELS, LimitExceeded, "its pyramid has over {MAX_LEVELS} levels");
+    pyramid.push(page);
+    Ok(())
 }
 
 fn series((number, pages): (usize, Vec<Page>)) -> Series {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wavelith_core::output::Declared;
-use wavelith_core::{ChannelOrder, Colour, Region, SampleType, SurfaceLayout};
+use wavelith_core::{ChannelOrder, Codec, Colour, Region, SampleType, SurfaceLayout};
 
 use super::*;
 
@@ -103,9 +103,15 @@ fn requests() -> impl Strategy<Value = (usize, DecodeOptions)> {
             let mut options = DecodeOptions::new()
                 .with_reduce(reduce.saturating_sub(1).min(info.max_reduce))
                 .with_raw(raw && unchanged);
+            let mut size = (info.width, info.height);
+            // Raw JPEG XR is not turned.
+            if options.raw && info.codec == Codec::JpegXr {
+                let whole = CudaDecodePlan::new(&fixtures()[index].1, &DecodeOptions::new().with_raw(true));
+                size = whole.map(|plan| (plan.layout().width(), plan.layout().height())).unwrap();
+            }
             options.region = corners.map(|[x, y, width, height]| {
-                let (x, y) = (x % info.width, y % info.height);
-                Region::new(x, y, 1 + width % (info.width - x), 1 + height % (info.height - y))
+                let (x, y) = (x % size.0, y % size.1);
+                Region::new(x, y, 1 + width % (size.0 - x), 1 + height % (size.1 - y))
             });
             options.sample_type = sample_type;
             options.order = if first { ChannelOrder::First } else { ChannelOrder::Last };

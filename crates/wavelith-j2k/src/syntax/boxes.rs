@@ -6,6 +6,7 @@ use wavelith_core::{ColourSpace, Result, bail, ensure, error};
 
 use super::reader::Reader;
 use super::{Component, codestream};
+use crate::limits::MAX_MAPPED_CHANNELS;
 
 const SIGNATURE: &[u8] = b"\0\0\0\x0cjP  \r\n\x87\n";
 
@@ -134,10 +135,11 @@ impl<'a> Boxes<'a> {
             (Some(_), None) => bail!(Corrupt, "the file has a palette but no component mapping"),
             (Some(columns), Some(mapping)) => {
                 let entries = mapping.as_chunks().0;
+                ensure!(!entries.is_empty(), Corrupt, "the component mapping is empty");
                 ensure!(
-                    (1..=256).contains(&entries.len()),
-                    Corrupt,
-                    "the component mapping has {} channels",
+                    entries.len() <= MAX_MAPPED_CHANNELS,
+                    LimitExceeded,
+                    "the component mapping has {} channels, and the limit is {MAX_MAPPED_CHANNELS}",
                     entries.len()
                 );
                 let channel = |&[high, low, indexed, column]: &[u8; 4]| {

@@ -7,6 +7,7 @@ use wavelith_core::{Result, bail, ensure, error};
 
 use super::markers::{COC, COD, Header, POC, QCC, QCD, RGN};
 use super::reader::Reader;
+use crate::limits::MAX_PROGRESSIONS;
 
 /// The code-block style byte (table A.19, and table A.3 of T.814).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -244,6 +245,11 @@ impl<'a> Coding<'a> {
             let order = Order::parse(fields.u8()?)?;
             let (resolutions, components) =
                 (first_resolution..resolution_end, first_component..component_end);
+            ensure!(
+                into.len() < MAX_PROGRESSIONS,
+                LimitExceeded,
+                "there are over {MAX_PROGRESSIONS} changes of progression"
+            );
             into.push(Progression { order, layers, resolutions, components });
         }
         Ok(())

@@ -36,7 +36,6 @@ struct Template {
     windows: Vec<Rect>,
     reduce: u8,
     tile: Tile,
-    allowances: Allowances,
 }
 
 /// A thread frees its scratch after a tile with more precincts and blocks than this.
@@ -95,20 +94,20 @@ impl Request<'_> {
 
     fn lay_out(&self, index: u16, coding: &Coding, scratch: &mut Scratch) -> Result<(Tile, Allowances)> {
         let is_reusable = self.tile_count == 1 && std::ptr::eq(coding, &self.main.coding);
+        let len = self.parts.of(index).iter().map(|part| part.body.len()).sum();
+        let mut allowances = Allowances::for_one_of(self.tile_count, len);
         let (main_header, windows, reduce) = (self.main.bytes(), self.windows, self.options.reduce);
         if let Some(last) = &scratch.template
             && is_reusable
             && (&last.main_header[..], &last.windows[..], last.reduce) == (main_header, windows, reduce)
         {
-            return Ok((last.tile.clone(), last.allowances));
+            return Ok((last.tile.clone(), allowances));
         }
         scratch.template = None;
-        let mut allowances = Allowances::for_one_of(self.tile_count);
         let tile = scratch.geometry.lay_out(self, index, coding, &mut allowances)?;
         if is_reusable && tile.blocks.len() + tile.bands.len() + main_header.len() <= MAX_KEPT_ENTRIES {
             let (main_header, windows) = (main_header.to_vec(), windows.to_vec());
-            scratch.template =
-                Some(Template { main_header, windows, reduce, tile: tile.clone(), allowances });
+            scratch.template = Some(Template { main_header, windows, reduce, tile: tile.clone() });
         }
         Ok((tile, allowances))
     }

@@ -42,7 +42,8 @@ impl Sequence {
         }];
         for progression in if coding.progressions.is_empty() { &whole[..] } else { &coding.progressions } {
             self.arrange(geometry, most as u8, progression)?;
-            reader.allowances.visits.spend((geometry.components.len() * most + self.0.len()) as u64)?;
+            // Sorting a precinct takes about as long as several visits.
+            reader.allowances.visits.spend((geometry.components.len() * most + 4 * self.0.len()) as u64)?;
             // The precincts inside the loop over layers.
             let together = |a: &Entry, b: &Entry| match progression.order {
                 Order::Lrcp => true,

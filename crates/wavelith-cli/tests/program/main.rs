@@ -1,5 +1,8 @@
 //! The program, run as a user runs it.
 
+mod crafted;
+mod limits;
+
 use std::fs;
 use std::io::Read;
 use std::path::PathBuf;
@@ -253,7 +256,7 @@ fn the_gpu_gives_the_same_files_and_never_falls_back() {
 
 #[test]
 fn the_examples_in_the_manual_run() {
-    let manual = include_str!("../../../docs/program.md");
+    let manual = include_str!("../../../../docs/program.md");
     let folder = Folder::new("manual", &[]);
     let examples: Vec<_> = manual.lines().filter_map(|line| line.strip_prefix("$ wavelith ")).collect();
     assert!(examples.len() > 5);
