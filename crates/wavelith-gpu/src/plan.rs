@@ -120,7 +120,7 @@ impl<'a> CudaDecodePlan<'a> {
     /// About the bytes that it uploads.
     pub(crate) fn coded_len(&self) -> usize {
         match &self.codec {
-            CodecPlan::J2k(plan) => plan.coded_len(),
+            CodecPlan::J2k(plan) => plan.bytes().len(),
             CodecPlan::Jxr(plan) => plan.output().layout().byte_len(),
             CodecPlan::Pixels(image) => image.as_bytes().len(),
         }

@@ -110,23 +110,27 @@ impl<'t, T: Copy> Table<'t, T> {
         self.next
     }
 
+    /// Whether it has no memory left to write to.
+    pub fn is_counting(&self) -> bool {
+        self.rest.is_empty()
+    }
+
     /// The next `count` rows, or none while counting.
     #[inline]
     pub fn take(&mut self, count: usize) -> Option<&'t mut [T]> {
         self.next += count;
-        if self.rest.is_empty() {
+        if self.is_counting() {
             return None;
         }
         Some(self.rest.split_off_mut(..count).expect("the rows were counted"))
     }
 
-    /// Adds a row and returns its index. `row` is not called while counting.
+    /// Adds a row. `row` is not called while counting.
     #[inline]
-    pub fn push(&mut self, row: impl FnOnce() -> T) -> u32 {
+    pub fn push(&mut self, row: impl FnOnce() -> T) {
         if let Some([slot]) = self.take(1) {
             *slot = row();
         }
-        self.next as u32 - 1
     }
 
     pub fn extend(&mut self, rows: &[T]) {

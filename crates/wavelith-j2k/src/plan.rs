@@ -10,7 +10,7 @@ use wavelith_core::{DecodeOptions, Result};
 use crate::picture::Picture;
 use crate::syntax::{Boxes, MainHeader, Size, TileParts};
 use crate::tile::Request;
-use crate::{Block, Component, Compose, Rect, Tile};
+use crate::{Component, Compose, Rect, Tile};
 
 /// Files from this size on have their tiles planned in parallel.
 const PARALLEL_BYTES: usize = 1 << 20;
@@ -81,9 +81,9 @@ impl<'a> Plan<'a> {
         self.compose.as_ref().map_or(&self.output, |compose| &compose.components)
     }
 
-    /// The bytes of the file.
-    pub fn coded_len(&self) -> usize {
-        self.bytes.len()
+    /// The file, in which the tiles' pieces lie.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
     }
 
     /// The depth of each component.
@@ -94,17 +94,6 @@ impl<'a> Plan<'a> {
     /// A rectangle of tiles, row by row. Their components cover [`Self::tile_output`] exactly once.
     pub fn tiles(&self) -> &[Tile] {
         &self.tiles
-    }
-
-    /// The bytes of a block of `tile` in order, each run with whether it starts a codeword segment.
-    #[inline]
-    pub fn coded<'p>(
-        &'p self,
-        tile: &'p Tile,
-        block: &Block,
-    ) -> impl Iterator<Item = (&'p [u8], bool)> + use<'p> {
-        let bytes: &[u8] = &self.bytes;
-        tile.pieces(block).map(|piece| (&bytes[piece.start..][..piece.len as usize], piece.starts_segment))
     }
 
     /// Whether a damaged block becomes zeros and a warning, rather than an error.

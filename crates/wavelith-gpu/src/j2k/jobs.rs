@@ -54,6 +54,7 @@ pub fn write(
     tables: &mut Tables,
     mut keys: Option<&mut Vec<Key>>,
 ) {
+    let mut gatherer = Gatherer { file: plan.bytes(), pending: 0..0 };
     for (band, store) in tile.bands().iter().zip(stores).filter(|(_, store)| store.first.pitch > 0) {
         let flags =
             if band.reversible { REVERSIBLE } else { 0 } | if plan.is_lenient() { LENIENT } else { 0 };
@@ -67,9 +68,7 @@ pub fn write(
             } else {
                 band.style.has(BlockStyle::BYPASS | BlockStyle::TERMINATE_ALL)
             };
-            let start = tables.payload.next();
-            gather(plan, tile, block, has_lengths, &mut tables.payload);
-            let len = (tables.payload.next() - start) as u32;
+            let bytes = gatherer.add(tile, block, has_lengths, &mut tables.payload);
             let state = if block.is_ht { tables.allocate(ht_state_words(block)) } else { 0 };
             if let Some(keys) = &mut keys {
                 keys.push(if is_ht { Key::ht(block) } else { Key::mq(block, band.style) });
@@ -77,8 +76,8 @@ pub fn write(
             tables.jobs.push(|| {
                 let out = store.from(block.x, block.y);
                 Job {
-                    data: place.payload + start as u64,
-                    len,
+                    data: place.payload + bytes.start as u64,
+                    len: bytes.len() as u32,
                     out: out.start,
                     pitch: out.pitch,
                     state: state as u32,
@@ -97,6 +96,7 @@ pub fn write(
             });
         }
     }
+    gatherer.flush(&mut tables.payload);
 }
 
 /// A band's table in `MqTables::significance`.
@@ -115,23 +115,45 @@ fn ht_state_words(block: &Block) -> usize {
         + if block.passes > 1 { across * height.div_ceil(4) } else { 0 }
 }
 
-/// Joins a block's pieces; if `has_lengths`, with each segment's length before it.
-#[inline]
-fn gather(plan: &Plan, tile: &Tile, block: &Block, has_lengths: bool, payload: &mut Table<u8>) {
-    const HEADER: usize = SEGMENT_HEADER as usize;
-    let headers =
-        if has_lengths { tile.pieces(block).filter(|piece| piece.starts_segment).count() } else { 0 };
-    let Some(out) = payload.take(block.len as usize + headers * HEADER) else { return };
-    let (mut at, mut segment) = (0, 0);
-    for (bytes, starts_segment) in plan.coded(tile, block) {
-        if has_lengths && starts_segment {
-            at += HEADER;
-            segment = at;
+/// Copies blocks' bytes to the payload. Neighbours in the file go in one copy, which is much faster.
+struct Gatherer<'f> {
+    file: &'f [u8],
+    /// The bytes of the file that are next in the payload.
+    pending: Range<usize>,
+}
+
+impl Gatherer<'_> {
+    fn flush(&mut self, payload: &mut Table<u8>) {
+        payload.extend(&self.file[std::mem::take(&mut self.pending)]);
+    }
+
+    /// Joins a block's pieces; if `has_lengths`, with each segment's length before it. Returns their place.
+    #[inline]
+    fn add(
+        &mut self,
+        tile: &Tile,
+        block: &Block,
+        has_lengths: bool,
+        payload: &mut Table<u8>,
+    ) -> Range<usize> {
+        let start = payload.next() + self.pending.len();
+        if payload.is_counting() && !has_lengths {
+            payload.take(block.len as usize);
+            return start..payload.next() + self.pending.len();
         }
-        out[at..][..bytes.len()].copy_from_slice(bytes);
-        at += bytes.len();
-        if has_lengths {
-            out[segment - HEADER..segment].copy_from_slice(&(at - segment).to_le_bytes()[..HEADER]);
+        let mut pieces = tile.pieces(block);
+        while let Some(piece) = pieces.next() {
+            if has_lengths && piece.starts_segment {
+                let more = pieces.clone().take_while(|later| !later.starts_segment).map(|later| later.len);
+                self.flush(payload);
+                payload.extend(&(piece.len + more.sum::<u32>()).to_le_bytes()[..SEGMENT_HEADER as usize]);
+            }
+            if piece.start != self.pending.end {
+                self.flush(payload);
+                self.pending = piece.start..piece.start;
+            }
+            self.pending.end += piece.len as usize;
         }
+        start..payload.next() + self.pending.len()
     }
 }

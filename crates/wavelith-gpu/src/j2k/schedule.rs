@@ -17,7 +17,7 @@ const SLOWDOWN_PER_DOUBLING: f32 = 0.2;
 /// A block's time in `mqSolo` over its time alone in a warp of `mqRounds`.
 const SOLO_TIME: f32 = 0.75;
 /// The warps of each kernel that a multiprocessor runs before they slow each other down.
-const ROUNDS_SLOTS: f32 = 6.0;
+const ROUNDS_SLOTS: f32 = 5.0;
 const SOLO_SLOTS: f32 = 14.0;
 /// The fewest lanes that share an HT block.
 const MIN_TEAM: u32 = 2;
@@ -63,7 +63,7 @@ impl Key {
     pub fn ht(block: &Block) -> Self {
         let quads_across = u32::from(block.width.div_ceil(2));
         let team = quads_across.next_power_of_two().clamp(MIN_TEAM, WARP_SIZE);
-        let turns = quads_across.div_ceil(team) * u32::from(block.height.div_ceil(2));
+        let turns = quads_across.div_ceil(WARP_SIZE) * u32::from(block.height.div_ceil(2));
         Self::new(block, if block.passes > 1 { Self::SPECIAL } else { 0 }, team.ilog2(), log_scale(turns, 2))
     }
 

@@ -5,8 +5,10 @@
 
 use std::borrow::Borrow;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use rayon::prelude::*;
 use wavelith_core::{Error, Result};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
@@ -27,7 +29,7 @@ const BUNDLES_PER_THREAD: usize = 6;
 const MIN_BUNDLE_BYTES: usize = 128 << 10;
 const MAX_BUNDLE_BYTES: usize = 1 << 20;
 /// Less work than this does not repay a sort and launches of its own.
-const MIN_WAVE_BYTES: usize = 6 << 20;
+const MIN_WAVE_BYTES: usize = 1 << 20;
 /// Each bundle is a row of a launch's grid.
 const MAX_WAVE_BUNDLES: usize = 4096;
 /// Images of a batch that the session allocates start at multiples of this.
@@ -124,25 +126,25 @@ impl<'b> Batch<'b> {
 
         let (mut outcomes, mut images) = (vec![Ok(Vec::new()); sizes.len()], vec![None; sizes.len()]);
         let (mut outcomes_left, mut images_left) = (&mut outcomes[..], &mut images[..]);
-        let task = |(indices, bytes): (Range<usize>, usize)| {
-            let (outcomes, images);
-            (outcomes, outcomes_left) = std::mem::take(&mut outcomes_left).split_at_mut(indices.len());
-            (images, images_left) = std::mem::take(&mut images_left).split_at_mut(indices.len());
-            let (batch, plan) = (&batch, &plan);
-            move || {
-                if let Err(error) = batch.run(indices, bytes, plan, outcomes, images) {
+        let with_results = |(indices, bytes): (Range<usize>, usize)| {
+            let results =
+                outcomes_left.split_off_mut(..indices.len()).zip(images_left.split_off_mut(..indices.len()));
+            (indices, bytes, Mutex::new(results.expect("the bundles share the batch")))
+        };
+        let (bundles, next): (Vec<_>, _) =
+            (bundles.into_iter().map(with_results).collect(), AtomicUsize::new(0));
+        // Threads take the bundles in order, so that the first wave is complete as early as it can be.
+        let work = |_| {
+            while let Some((indices, bytes, results)) = bundles.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let (outcomes, images) = &mut *lock(results);
+                if let Err(error) = batch.run(indices.clone(), *bytes, &plan, outcomes, images) {
                     lock(&batch.progress).failure.get_or_insert(error);
                 }
             }
         };
-        let tasks: Vec<_> = bundles.into_iter().map(task).collect();
-        engine.profiler.host("all host work", || match tasks.len() {
-            0 | 1 => tasks.into_iter().for_each(|task| task()),
-
-            _ => rayon::in_place_scope_fifo(|scope| {
-                tasks.into_iter().for_each(|task| scope.spawn_fifo(|_| task()))
-            }),
-        });
+        let workers = (0..threads.min(bundles.len())).into_par_iter().with_max_len(1);
+        engine.profiler.host("all host work", || workers.for_each(work));
+        drop(bundles);
         batch.finish(outcomes, images)
     }
 

@@ -47,9 +47,9 @@ impl Segments {
         self.bytes.clear();
         self.starts.clear();
         memory::reserve(&mut self.bytes, block.len as usize)?;
-        for (bytes, starts_segment) in plan.coded(tile, block) {
-            self.starts.extend(starts_segment.then_some(self.bytes.len()));
-            self.bytes.extend_from_slice(bytes);
+        for piece in tile.pieces(block) {
+            self.starts.extend(piece.starts_segment.then_some(self.bytes.len()));
+            self.bytes.extend_from_slice(&plan.bytes()[piece.start..][..piece.len as usize]);
         }
         Ok(())
     }

@@ -185,7 +185,8 @@ impl<'r> PacketReader<'r> {
                 grow(states, cells.area() as usize)?;
                 grow(nodes, 2 * node_count)?;
             }
-            let (inclusion, zero_planes) = nodes[first_node as usize..].split_at_mut(node_count);
+            let (inclusion, zero_planes) =
+                nodes[first_node as usize..][..2 * node_count].split_at_mut(node_count);
             first_node += 2 * node_count as u32;
             for y in cells.y0..cells.y1 {
                 for x in cells.x0..cells.x1 {

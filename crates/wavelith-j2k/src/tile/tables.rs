@@ -154,7 +154,7 @@ impl Tile {
 
     /// The pieces of one of its blocks, in order.
     #[inline]
-    pub fn pieces(&self, block: &Block) -> impl Iterator<Item = &Piece> + use<'_> {
+    pub fn pieces(&self, block: &Block) -> impl Iterator<Item = &Piece> + Clone + use<'_> {
         std::iter::successors(self.pieces.get(block.first_piece as usize), |piece| {
             self.pieces.get(piece.next as usize)
         })

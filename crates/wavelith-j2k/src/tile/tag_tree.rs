@@ -32,6 +32,7 @@ impl TagTree {
     }
 
     /// The value of leaf `(x, y)` if it is below `threshold`, reading only the bits that this takes.
+    /// `nodes` are exactly the tree's.
     #[inline]
     pub fn value_below(
         self,
@@ -40,8 +41,17 @@ impl TagTree {
         nodes: &mut [Node],
         bits: &mut HeaderBits,
     ) -> Option<u16> {
-        let (mut bound, mut first) = (0, 0);
-        for level in (0..self.levels).rev() {
+        let (mut bound, mut first, mut levels) = (0, 0, self.levels);
+        // Mostly the leaf's parent is known, and then the nodes above it have nothing to add.
+        if levels > 2 {
+            let [[width, height], [parents_across, parents_down]] = [0, 1].map(|level| self.size(level));
+            let leaves = nodes.len() - width * height;
+            let row = leaves - parents_across * (parents_down - y as usize / 2);
+            if let Node { bound: value, is_exact: true } = nodes[row + x as usize / 2] {
+                (bound, first, levels) = (value, leaves, 1);
+            }
+        }
+        for level in (0..levels).rev() {
             let [width, height] = self.size(level);
             let node = &mut nodes[first + (y >> level) as usize * width + (x >> level) as usize];
             node.bound = node.bound.max(bound);
