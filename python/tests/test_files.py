@@ -62,6 +62,12 @@ def test_facts():
         wavelith.imread(file)
 
 
+def test_a_cut_list_of_pages_is_damage():
+    assert wavelith.open(SLIDE_PATH).damage is None
+    data = SLIDE_PATH.read_bytes()
+    assert "truncated" in wavelith.open(data[: len(data) * 3 // 4]).damage
+
+
 def test_patches_may_leave_the_picture(decoder):
     file, corners = wavelith.open(SLIDE_PATH), np.array([[-4, 20, 60], [-2, 20, 45]], np.int32).T
     padded = np.pad(slide(fill=255), [(20, 20), (20, 20), (0, 0)], constant_values=255)

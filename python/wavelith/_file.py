@@ -104,6 +104,11 @@ class ImageFile:
         return self._file.series_name
 
     @property
+    def damage(self) -> str | None:
+        """Why the file's list of pictures or tiles is incomplete, if it is. Whole pictures then need `lenient`."""
+        return self._file.damage
+
+    @property
     def levels(self) -> tuple[Level, ...]:
         """The resolutions, largest first."""
         return tuple(Level(**level) for level in self._file.levels())

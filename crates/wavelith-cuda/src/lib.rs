@@ -54,7 +54,9 @@ mod transfer;
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
+#[doc(no_inline)]
 pub use bytemuck::{Pod, Zeroable};
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 
 pub use buffer::{CudaBuffer, CudaDeviceBuffer};

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use wavelith_core::output::Declared;
-use wavelith_core::{DecodeOptions, DecodedImage, ImageInfo, Result, SurfaceLayout, bail, ensure};
+use wavelith_core::{Codec, DecodeOptions, DecodedImage, ImageInfo, Result, SurfaceLayout, bail, ensure};
+use wavelith_j2k::BlockStyle;
 
 use crate::cache::Residence;
 use crate::rows::Rows;
@@ -86,6 +87,18 @@ impl<'a> CudaDecodePlan<'a> {
             CodecPlan::J2k(plan) => plan.output().layout(),
             CodecPlan::Jxr(plan) => plan.output().layout(),
             CodecPlan::Pixels(image) => image.layout(),
+        }
+    }
+
+    /// How the image is coded. For JPEG 2000, its first band decides.
+    pub fn codec(&self) -> Codec {
+        match &self.codec {
+            CodecPlan::J2k(plan) => match plan.tiles().iter().find_map(|tile| tile.bands().first()) {
+                Some(band) if band.style.has(BlockStyle::HT) => Codec::Htj2k,
+                _ => Codec::Jpeg2000,
+            },
+            CodecPlan::Jxr(_) => Codec::JpegXr,
+            CodecPlan::Pixels(_) => Codec::Uncompressed,
         }
     }
 

@@ -80,6 +80,11 @@ impl File {
     }
 
     #[getter]
+    fn damage(&self) -> Option<&str> {
+        self.0.damage().map(wavelith::Error::message)
+    }
+
+    #[getter]
     fn planes(&self) -> usize {
         self.0.planes()
     }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result, SurfaceLayout,
-    bail, ensure, error,
+    Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result,
+    SurfaceLayout, bail, ensure, error,
 };
 use wavelith_gpu::CudaDecoderSession;
 
@@ -16,13 +16,15 @@ use crate::item::{Job, dense_layout, jobs};
 use crate::threads::Threads;
 use crate::{DecodedBatch, Item, cpu, gpu};
 
-/// Output bytes a second for one thread, between the slowest codec and the fastest.
-const USUAL_CPU_RATE: f64 = 100e6;
-/// `Auto` starts the GPU for a call that would take the CPU longer than starting does.
+/// The bytes of output for which a GPU saves one thread a second. The CPU is quick at HTJ2K, and does
+/// much of JPEG XR's work in any case.
+const PART_1_RATE: f64 = 70e6;
+const OTHER_RATE: f64 = 500e6;
+/// `Auto` starts the GPU for a call on which it saves more time than starting takes.
 const GPU_START: Duration = Duration::from_millis(700);
 /// It also does so once smaller calls have taken this long in all.
 const CPU_PATIENCE: Duration = Duration::from_secs(3);
-/// A call that would take the CPU less than this stays there even then.
+/// A call on which it saves less than this stays on the CPU even then.
 const GPU_LATENCY: Duration = Duration::from_millis(2);
 
 /// Where to decode. It parses from `auto`, `cpu`, `cuda` and `cuda:N`.
@@ -140,11 +142,12 @@ impl Decoder {
         if self.device != Device::Auto {
             return self.gpu.session.get()?.as_ref().ok();
         }
-        let bytes: f64 = jobs.iter().flatten().map(|job| job.layout().byte_len() as f64).sum();
-        let on_cpu = Duration::from_secs_f64(bytes / USUAL_CPU_RATE / rayon::current_num_threads() as f64);
+        let rate = |job: &Job| if job.codec() == Codec::Jpeg2000 { PART_1_RATE } else { OTHER_RATE };
+        let seconds: f64 = jobs.iter().flatten().map(|job| job.layout().byte_len() as f64 / rate(job)).sum();
+        let saved = Duration::from_secs_f64(seconds / rayon::current_num_threads() as f64);
         let spent = Duration::from_micros(self.gpu.cpu_micros.load(Ordering::Relaxed));
-        let may_start = self.gpu.session.get().is_some() || on_cpu > GPU_START || spent > CPU_PATIENCE;
-        let worth_it = may_start && on_cpu > GPU_LATENCY && !wavelith_cuda::is_forked_child();
+        let may_start = self.gpu.session.get().is_some() || saved > GPU_START || spent > CPU_PATIENCE;
+        let worth_it = may_start && saved > GPU_LATENCY && !wavelith_cuda::is_forked_child();
         worth_it.then(|| self.session().ok())?.filter(|session| session.is_usable())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use wavelith_container::{Frame, Rect, Source};
-use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure};
+use wavelith_core::{Codec, DecodeOptions, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure};
 use wavelith_gpu::CudaDecodePlan;
 
 use crate::ImageFile;
@@ -72,6 +72,13 @@ impl Job<'_> {
         match self {
             Self::Frame(plan) => plan.layout(),
             Self::Window(window) => window.layout(),
+        }
+    }
+
+    pub fn codec(&self) -> Codec {
+        match self {
+            Self::Frame(plan) => plan.codec(),
+            Self::Window(window) => window.codec,
         }
     }
 }

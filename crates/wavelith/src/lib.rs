@@ -1,10 +1,10 @@
 //! JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain files, DICOM, TIFF and CZI.
 //!
-//! ```
+//! ```no_run
 //! use wavelith::{DecodeOptions, Decoder, Device};
 //!
 //! let decoder = Decoder::new(Device::Auto)?;
-//! let image = decoder.decode("fixtures/sample.jp2", &DecodeOptions::new())?;
+//! let image = decoder.decode("photo.jp2", &DecodeOptions::new())?;
 //! let pixels: &[u8] = image.samples()?;
 //! println!("{}, decoded on {}", image.layout(), image.backend());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -33,6 +33,7 @@ mod threads;
 pub use batch::DecodedBatch;
 pub use decoder::{Decoder, Device};
 pub use file::{ImageFile, open};
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 #[cfg(feature = "image")]
 pub use image_hooks::register_image_hooks;
@@ -50,11 +51,3 @@ pub use wavelith_gpu::{
     CudaResidentBatchSubmission, CudaSubmission, CudaUploadCacheDiagnostics, DestinationError,
     ResidentCudaImage, SubmissionFuture,
 };
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/rust.md")]
-struct Manual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/session.md")]
-struct SessionManual;

@@ -7,8 +7,8 @@ use rayon::slice::ParallelSliceMut;
 use wavelith_container::{Frame, Level, Piece, Rect};
 use wavelith_core::output::Output;
 use wavelith_core::{
-    DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Region, Result, SampleType, SurfaceLayout,
-    ensure, error, memory,
+    Codec, DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Region, Result, SampleType,
+    SurfaceLayout, ensure, error, memory,
 };
 use wavelith_gpu::CudaDecodePlan;
 
@@ -25,6 +25,7 @@ pub(crate) struct Window<'a> {
     output: Output,
     fill_word: i32,
     pieces: Vec<Piece>,
+    pub codec: Codec,
     pub warnings: Vec<String>,
 }
 
@@ -69,7 +70,8 @@ impl<'a> Window<'a> {
             Some(plane) => file.level(place.0, place.1)?.cover(plane, area, options.reduce)?,
             None => vec![Piece { area: reduced.relative_to(reduced), frame: None }],
         };
-        Ok(Self { file, place, options, output, fill_word: frame::word_of(fill, native)?, pieces, warnings })
+        let (fill_word, codec) = (frame::word_of(fill, native)?, info.codec);
+        Ok(Self { file, place, options, output, fill_word, pieces, codec, warnings })
     }
 
     pub fn layout(&self) -> &SurfaceLayout {

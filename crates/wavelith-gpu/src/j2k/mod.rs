@@ -72,12 +72,12 @@ pub fn write(plan: &Plan, work: &Work, place: &Place, tables: &mut Tables, keys:
         Some(compose) => Surface { address: place.components, layout: compose.components.layout() },
         None => place.surface,
     };
-    match (work, plan.compose()) {
-        (Work::Compose, Some(compose)) => {
+    match *work {
+        Work::Compose => {
+            let compose = plan.compose().expect("only a composed plan has this part");
             compose::picture(tables, compose, place.payload, components, place.surface, plan.output());
         }
-        (Work::Compose, None) => {}
-        (&Work::Blocks { tile, ref blocks, bands }, _) => {
+        Work::Blocks { tile, ref blocks, bands } => {
             let tile = &plan.tiles()[tile];
             let stores = band_stores(tile, place.scratch + bands);
             if blocks.start == 0 {
