@@ -30,6 +30,10 @@ const MIN_BUNDLE_BYTES: usize = 128 << 10;
 const MAX_BUNDLE_BYTES: usize = 1 << 20;
 /// Less work than this does not repay a sort and launches of its own.
 const MIN_WAVE_BYTES: usize = 1 << 20;
+/// Larger Part 1 images keep the device busy for longer than the host, so an early start gains little.
+/// They get fewer waves, whose many blocks sort into more even warps.
+const HEAVY_IMAGE_BYTES: usize = 64 << 10;
+const HEAVY_WAVES: usize = 4;
 /// Each bundle is a row of a launch's grid.
 const MAX_WAVE_BUNDLES: usize = 4096;
 /// Images of a batch that the session allocates start at multiples of this.
@@ -77,6 +81,8 @@ struct Progress {
     filling: Filling,
     /// Of all the bundles that have joined a wave.
     bytes: usize,
+    /// The batch's bytes are shared evenly by this many waves, unless their scratch memory forces more.
+    waves: usize,
     launched: Vec<Launched>,
     failure: Option<Error>,
 }
@@ -86,8 +92,6 @@ pub struct Batch<'b> {
     sink: Sink<'b>,
     caches: bool,
     status: CudaBuffer<u32>,
-    /// Its bytes are shared evenly by this many waves, unless their scratch memory forces more.
-    waves: usize,
     bytes: usize,
     most_needs: usize,
     progress: Mutex<Progress>,
@@ -113,15 +117,15 @@ impl<'b> Batch<'b> {
         let bytes: usize = bundles.iter().map(|bundle| bundle.1).sum();
         // A profile times each kernel alone, so waves must not overlap.
         let lanes = if engine.profiler.is_on() { 1 } else { LANE_COUNT };
+        let waves = (bytes / MIN_WAVE_BYTES).min(bundles.len()).clamp(1, lanes);
         let batch = Self {
             engine,
             sink,
             caches,
             status: begin().map_err(device_error)?,
-            waves: (bytes / MIN_WAVE_BYTES).min(bundles.len()).clamp(1, lanes),
             bytes,
             most_needs: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
-            progress: Mutex::default(),
+            progress: Mutex::new(Progress { waves, ..Progress::default() }),
         };
 
         let (mut outcomes, mut images) = (vec![Ok(Vec::new()); sizes.len()], vec![None; sizes.len()]);
@@ -196,7 +200,7 @@ impl<'b> Batch<'b> {
     fn join(&self, bundle: &[Admitted], bytes: usize) -> Result<(Arc<Wave>, usize)> {
         let needs: usize = bundle.iter().map(|one| one.needs).sum();
         let mut progress = lock(&self.progress);
-        let Progress { filling, bytes: joined, .. } = &mut *progress;
+        let Progress { filling, bytes: joined, waves, .. } = &mut *progress;
         let is_full = filling.bundles == MAX_WAVE_BUNDLES
             || filling.bundles > 0 && filling.needs + needs > self.most_needs;
         let full = is_full.then(|| std::mem::take(filling).wave);
@@ -204,7 +208,9 @@ impl<'b> Batch<'b> {
         filling.bundles += 1;
         filling.needs += needs;
         filling.scratch += bundle.iter().map(|one| one.rows.total.scratch).sum::<usize>();
-        let waves_within = |bytes: usize| bytes * self.waves / self.bytes;
+        let is_heavy = |one: &Admitted| one.rows.state > 0 && one.rows.total.payload > HEAVY_IMAGE_BYTES;
+        *waves = if bundle.iter().any(is_heavy) { HEAVY_WAVES.min(*waves) } else { *waves };
+        let waves_within = |bytes: usize| bytes * *waves / self.bytes;
         if waves_within(*joined + bytes) > waves_within(*joined) {
             *filling = Filling::default();
         }
@@ -215,8 +221,8 @@ impl<'b> Batch<'b> {
 
     fn leave(&self, wave: Arc<Wave>) -> Result<()> {
         if let Some(wave) = Arc::into_inner(wave) {
-            let launched =
-                wave.launch(self.engine, &self.status, 1.0 / self.waves as f32).map_err(device_error)?;
+            let share = 1.0 / lock(&self.progress).waves as f32;
+            let launched = wave.launch(self.engine, &self.status, share).map_err(device_error)?;
             lock(&self.progress).launched.push(launched);
         }
         Ok(())
