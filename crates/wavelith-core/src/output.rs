@@ -175,6 +175,15 @@ impl<'a> Writer<'a> {
         (pixels, place.pixel_stride / layout.sample_type().size())
     }
 
+    /// The bytes of `len` pixels from `(x, y)` in `channel`'s plane, or none if it does not have that row.
+    #[inline]
+    pub fn peek(&self, channel: usize, x: u32, y: u32, len: usize) -> &[u8] {
+        let place = &self.output.layout.channels()[channel];
+        let (first, bytes) = &self.planes[channel.min(self.planes.len() - 1)];
+        let start = (y - first) as usize * place.row_stride + x as usize * place.pixel_stride;
+        bytes.get(start..start + len * place.pixel_stride).unwrap_or_default()
+    }
+
     /// The bytes of `len` pixels from `(x, y)`, if a pixel is three samples of one byte.
     #[inline]
     pub fn rgb8(&mut self, x: u32, y: u32, len: usize) -> Option<&mut [u8]> {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use wavelith_core::output::Writer;
 
-use super::simd::{load, store, vectorized};
+use super::simd::{load, prefetch, store, vectorized};
 use crate::Component;
 use crate::tables::transform::ICT;
 
@@ -106,6 +106,9 @@ impl Channels {
                     store(depths[channel].sample::<S>(words[channel]), &mut runs.0[channel], at);
                 }
             }
+            // The hardware does not foresee the jump to the next row.
+            let below = writer.peek(self.first, x + start as u32, y + 1, len);
+            prefetch(simd, below, 0, below.len());
             runs.store(simd, writer, self.first..self.first + N, [x + start as u32, y], len);
         }
     }

@@ -66,24 +66,25 @@ pub(super) fn preceding<S: Simd, V: SimdBase<S>>(earlier: V, vector: V) -> V {
     }
 }
 
-/// Starts to bring `len` words from `at` into the cache. They need not lie in `words`.
+/// Starts to bring `len` elements from `at` into the cache. They need not lie in `slice`.
 #[inline(always)]
-pub(super) fn prefetch<S: Simd>(simd: S, words: &[u32], at: usize, len: usize) {
+pub(super) fn prefetch<S: Simd, T>(simd: S, slice: &[T], at: usize, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse2) = simd.level().as_sse2() {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         fearless_simd::kernel!(
             #[inline(always)]
-            fn line(_sse2: Sse2, word: *const u32) {
-                _mm_prefetch::<_MM_HINT_T0>(word.cast());
+            fn line(_sse2: Sse2, start: *const i8) {
+                _mm_prefetch::<_MM_HINT_T0>(start);
             }
         );
-        for index in 0..len / LANES {
-            line(sse2, words.as_ptr().wrapping_add(at + index * LANES));
+        let step = size_of::<CacheLine>() / size_of::<T>();
+        for index in 0..len / step {
+            line(sse2, slice.as_ptr().wrapping_add(at + index * step).cast());
         }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = (simd, words, at, len);
+    let _ = (simd, slice, at, len);
 }
 
 /// Runs `$body` in a function of its own that has the instruction set of `$simd`. The hot loops

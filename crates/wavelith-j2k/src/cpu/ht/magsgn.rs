@@ -7,10 +7,13 @@ use fearless_simd::prelude::*;
 
 use super::bits::View;
 use super::vlc::{E_1, E_K, GAMMA, Quads, RESIDUAL, RHO};
-use crate::cpu::simd::{LANES, load, preceding, store, vectorized};
+use crate::cpu::simd::{LANES, load, preceding, prefetch, store, vectorized};
 
 /// The largest exponent bound for which one vector of the stream holds the bits of all its lanes.
 const NARROW_BOUND: u32 = 15;
+
+/// A large image's blocks do not stay in the cache, and stores that miss it wait in line.
+const PREFETCH_ROWS: usize = 8;
 
 /// Room for a row of the widest block, and one more vector.
 #[repr(align(64))]
@@ -144,6 +147,7 @@ fn rows<S: Simd, const WIDE: bool>(simd: S, block: &mut MagSgn) -> u32 {
     edge.fill(0);
     let quad_rows = quads.words.chunks_exact(quads.pitch).skip(1).zip(&quads.busy);
     for ((quad_row, &busy), rows) in quad_rows.zip(words.chunks_exact_mut(2 * stride)) {
+        prefetch(simd, rows, PREFETCH_ROWS * stride, 2 * stride);
         // Nothing significant lies just above an idle row, so `edge` is zeros and can stay.
         if !busy {
             rows.fill(0);

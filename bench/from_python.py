@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time `Decoder.decode_batch` of a list of bytes, beside `wavelith bench` on the same folder.
 
-usage: bench.py [--device DEVICE] FOLDER...
+usage: from_python.py [--device DEVICE] FOLDER...
 """
 
 import argparse
