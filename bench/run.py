@@ -3,14 +3,16 @@
 # requires-python = ">=3.12"
 # dependencies = ["imagecodecs>=2026.11.11", "nvidia-nvjpeg2k-cu12==0.12.0.58", "pillow", "tifffile"]
 # ///
-"""Time Wavelith beside nvJPEG2000 on workloads cut from your pictures, and print Markdown tables.
+"""Time Wavelith on workloads cut from your pictures, and print Markdown tables.
 
+The GPU's peer is nvJPEG2000, or jxrlib on all cores. The CPU's are OpenJPEG, OpenJPH and jxrlib.
 Pictures named slide, ct, xray, photo and sentinel take those roles. For a role without one, the first
 picture of its kind stands in: 8-bit RGB for slide and photo, gray for the others.
 """
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,11 +20,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from cpu_peers import cpu_peer_rate
 from workloads import WORKLOADS, find_picture, write
 
 ROOT = Path(__file__).resolve().parent.parent
 #: nvJPEG2000 decodes one image a call, so this many show its steady rate.
 PEER_BATCH = 1024
+#: One thread is timed on one in so many of a workload's files.
+ONE_THREAD_SHARE = 32
 
 
 def output_of(*command: object) -> str:
@@ -60,6 +65,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="default: all of " + ", ".join(WORKLOADS))
     parser.add_argument("--work", type=Path, default=ROOT / "target/workloads", help="workloads in it are reused")
     parser.add_argument("--fraction", type=float, default=1.0, help="the share of each workload's files to write")
+    parser.add_argument("--cpu", action="store_true", help="time the CPU decoder, in place of the GPU")
     parser.add_argument("--program", type=Path, help="a built wavelith (default: build it with cargo)")
     args = parser.parse_intermixed_args()
     if unknown := set(args.names) - set(WORKLOADS):
@@ -69,7 +75,8 @@ def main() -> None:
     program = args.program or ROOT / "target/release/wavelith"
 
     def bench(name: str, batch: int, *options: object) -> Any:
-        return json.loads(output_of(program, "bench", args.work / name, "--device=cuda", "--json", f"--batch={batch}", *options))
+        device = "--device=cpu" if args.cpu else "--device=cuda"
+        return json.loads(output_of(program, "bench", args.work / name, device, "--json", f"--batch={batch}", *options))
 
     def prepare(name: str) -> int:
         """The workload's number of files, or 0 if no picture suits it."""
@@ -82,13 +89,27 @@ def main() -> None:
     if not any(files.values()):
         parser.error(f"{args.pictures} has no 8-bit RGB or gray picture for these workloads")
     plain = [name for name in files if files[name] and not WORKLOADS[name].like]
+    if args.cpu:
+        heading("workload", "peer, 1 thread", "1 thread", "ratio", "all threads", "gain")
+        for name in plain:
+            few = max(1, files[name] // ONE_THREAD_SHARE)
+            alone, one = cpu_peer_rate(args.work / name, few, 1), bench(name, few, "--threads=1")["mpixels_per_second"]
+            many = bench(name, files[name])["mpixels_per_second"]
+            row(f"`{name}`", f"{alone:.1f}", f"{one:.1f}", f"{one / alone:.1f}x", many, f"{many / one:.1f}x")
+        return
+
     peer = build_peer(args.work) if plain else None
 
-    heading("workload", "images", "ms", "Mpixel/s", "nvJPEG2000", "ratio", "4 threads", "to the host", "stages, ms")
+    def gpu_peer_rate(name: str, batch: int) -> float | None:
+        if name.endswith("-xr"):
+            return cpu_peer_rate(args.work / name, batch, os.cpu_count() or 1)
+        return peer and peer_rate(peer, args.work / name, batch)
+
+    heading("workload", "images", "ms", "Mpixel/s", "peer", "ratio", "4 threads", "to the host", "stages, ms")
     for name in plain:
         small = WORKLOADS[name].small_batch
         for batch in [files[name], *([small] if small and small < files[name] else [])]:
-            ours, theirs = bench(name, batch, "--stages"), peer and peer_rate(peer, args.work / name, batch)
+            ours, theirs = bench(name, batch, "--stages"), gpu_peer_rate(name, batch)
             rate = ours["mpixels_per_second"]
             others = [bench(name, batch, option)["mpixels_per_second"] for option in ("--threads=4", "--to-host")]
             stages = ", ".join(f"{stage} {time:.2f}" for stage, time in ours["stages"].items())

@@ -32,6 +32,10 @@ def openjph(**options: Any) -> Encoder:
     return functools.partial(imagecodecs.htj2k_encode, **options)
 
 
+def jxrlib(**options: Any) -> Encoder:
+    return functools.partial(imagecodecs.jpegxr_encode, **options)
+
+
 def pillow(layers: int = 1, **options: Any) -> Encoder:
     """OpenJPEG at the quality of `slide-mq`, with the options that imagecodecs does not pass on."""
 
@@ -70,6 +74,8 @@ WORKLOADS = {
     "xray-ht": Workload("xray", 32, 2500, 2048, openjph(reversible=True), 1),
     "frame-ht": Workload("photo", 16, 2160, 3840, openjph(level=0.025, reversible=False), 1),
     "scene-ht": Workload("sentinel", 1, 5490, 5490, openjph(reversible=True)),
+    "slide-xr": Workload("slide", 256, 1024, 1024, jxrlib(level=0.7)),
+    "xray-xr": Workload("xray", 256, 1024, 1024, jxrlib(level=1.0)),
 }
 
 
@@ -124,7 +130,7 @@ def crop(source: Pixels, index: int, workload: Workload) -> Pixels:
 
 def write_file(name: str, picture: Path, folder: Path, index: int) -> None:
     workload = WORKLOADS[name]
-    (folder / f"{index:04}.j2k").write_bytes(workload.encode(crop(read(picture), index, workload)))
+    (folder / f"{index:04}").write_bytes(workload.encode(crop(read(picture), index, workload)))
 
 
 def write(name: str, picture: Path, folder: Path, fraction: float) -> None:
