@@ -57,6 +57,8 @@ class Info:
     components: tuple[Component, ...]
     colour_space: str
     """`gray`, `rgb`, `ycc`, `cmyk`, `lab`, `icc` or `unknown`."""
+    colour_evidence: str = "none"
+    """What decided the colour space: `container`, `header`, `transform`, `subsampling` or `none`."""
     icc_profile: bytes | None = field(repr=False)
     max_reduce: int
     details: tuple[tuple[str, str], ...]

@@ -65,6 +65,7 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "channels": info.channels,
         "dtype": info.sample_type.name(),
         "colour_space": info.colour_space.name(),
+        "colour_evidence": info.colour_evidence.name(),
         "components": info.components.iter().map(component).collect::<Value>(),
         "max_reduce": info.max_reduce,
         "icc_profile_bytes": info.icc_profile.as_ref().map(Vec::len),
@@ -99,7 +100,10 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
     row("size", format!("{} x {}", info.width, info.height));
     row("pixels", format!("{} channel(s) of {}", info.channels, info.sample_type));
     if info.colour_space != ColourSpace::Unknown {
-        row("stored colours", colour_name(info.colour_space).into());
+        row(
+            "stored colours",
+            format!("{}, by the {}", colour_name(info.colour_space), info.colour_evidence.name()),
+        );
     }
     let runs = || info.components.chunk_by(PartialEq::eq);
     let run = |run: &[ComponentInfo]| {

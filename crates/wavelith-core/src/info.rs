@@ -74,6 +74,38 @@ impl ColourSpace {
     }
 }
 
+/// What decided an image's [`ColourSpace`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ColourEvidence {
+    /// Nothing says.
+    None,
+    /// The caller's [`Colour`](crate::Colour).
+    Option,
+    /// A tag of the DICOM, TIFF or CZI file around the image.
+    Container,
+    /// The image's own box, header or marker.
+    Header,
+    /// The codestream has a colour transform, which gives RGB.
+    Transform,
+    /// The second and third channels are subsampled, as only chroma is.
+    Subsampling,
+}
+
+impl ColourEvidence {
+    /// The name for programs, as in Python: `none`, `option`, `container`, `header`, `transform` or `subsampling`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Option => "option",
+            Self::Container => "container",
+            Self::Header => "header",
+            Self::Transform => "transform",
+            Self::Subsampling => "subsampling",
+        }
+    }
+}
+
 /// One stored component.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -111,8 +143,10 @@ pub struct ImageInfo {
     pub sample_type: SampleType,
     /// The components of the raw output.
     pub components: Vec<ComponentInfo>,
-    /// The declared colour space.
+    /// The space of the stored samples.
     pub colour_space: ColourSpace,
+    /// What decided that.
+    pub colour_evidence: ColourEvidence,
     /// The embedded ICC profile. Decoding never applies it.
     pub icc_profile: Option<Vec<u8>>,
     /// The largest reduction that the main header allows.
@@ -133,6 +167,7 @@ impl ImageInfo {
             sample_type,
             components: Vec::new(),
             colour_space: ColourSpace::Unknown,
+            colour_evidence: ColourEvidence::None,
             icc_profile: None,
             max_reduce: 0,
             details: Vec::new(),

@@ -1,10 +1,11 @@
 //! The vocabulary that Wavelith's codecs and back ends share. Internal: use the `wavelith` crate.
 //!
-//! The items at the root are the ones that `wavelith` re-exports. [`output`] and [`memory`] are
+//! The items at the root are the ones that `wavelith` re-exports. [`colour`], [`output`] and [`memory`] are
 //! for codecs: every codec ends in the same [`output::Output`], so layouts and conversions are
 //! written once for the CPU.
 #![forbid(unsafe_code)]
 
+pub mod colour;
 mod error;
 mod image;
 mod info;
@@ -16,7 +17,7 @@ mod sample;
 
 pub use error::{Error, ErrorKind, Result};
 pub use image::{Backend, DecodedImage};
-pub use info::{Codec, ColourSpace, ComponentInfo, ImageInfo};
+pub use info::{Codec, ColourEvidence, ColourSpace, ComponentInfo, ImageInfo};
 pub use layout::{ChannelLayout, ChannelOrder, DenseCudaBatchLayout, SurfaceLayout};
 pub use options::{Colour, DecodeOptions, Region};
 pub use sample::{Sample, SampleType};

@@ -7,13 +7,14 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
+use crate::colour::DeclaredColour;
 use crate::{ChannelOrder, DecodeOptions, Result, SampleType, SurfaceLayout, ensure};
 
 /// What the file around a codestream says about its samples. Raw output ignores it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Declared {
-    /// Whether the components are YCbCr. A codestream that has its own colour transform overrules it.
-    pub ycc: Option<bool>,
+    /// The container's part of the evidence on colour.
+    pub colour: DeclaredColour,
     /// The integer type to deliver. Where its sign is not the codestream's, the bits are kept.
     pub sample_type: Option<SampleType>,
 }

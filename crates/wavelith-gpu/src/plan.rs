@@ -21,11 +21,11 @@ fn unknown<T>(bytes: &[u8]) -> Result<T> {
 }
 
 /// Reads the headers of one coded image.
-pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
+pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     if wavelith_j2k::recognises(bytes) {
-        wavelith_j2k::info(bytes)
+        wavelith_j2k::info(bytes, declared)
     } else if wavelith_jxr::recognises(bytes) {
-        wavelith_jxr::info(bytes)
+        wavelith_jxr::info(bytes, declared)
     } else {
         unknown(bytes)
     }

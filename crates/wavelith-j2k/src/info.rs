@@ -5,11 +5,11 @@ use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
 
 use crate::BlockStyle;
 use crate::limits::MAX_COMMENTS;
-use crate::picture::{colour_space, common_type, pixel_step};
+use crate::picture::{colour_evidence, common_type, pixel_step};
 use crate::syntax::{Boxes, MainHeader};
 
 /// Reads the boxes and the main header.
-pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
+pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let boxes = Boxes::parse(bytes)?;
     let main = MainHeader::parse(&bytes[..boxes.codestream.end], boxes.codestream.start)?;
     let (size, coding, first) = (&main.size, &main.coding, &main.coding.components[0]);
@@ -24,7 +24,6 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
         let samples = size.image.subsampled(component.step);
         ComponentInfo::new(samples.width(), samples.height(), component.bits, component.signed)
     }));
-    info.colour_space = colour_space(&boxes, &main, Declared::default());
     info.icc_profile = boxes.icc_profile.map(<[u8]>::to_vec);
     info.max_reduce = coding.components.iter().map(|component| component.levels).min().unwrap_or(0);
     info.details = vec![
@@ -34,6 +33,7 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
         ("progression", format!("{:?}", coding.order).to_uppercase()),
         ("code-blocks", format!("{}x{}", 1 << first.log_block_size[0], 1 << first.log_block_size[1])),
     ];
+    colour_evidence(&boxes, &main, channels.len(), declared).describe(&mut info);
     // Comments are Latin-1, whose bytes are their code points.
     let comment = |text: &[u8]| ("comment", text.iter().copied().map(char::from).collect());
     info.details.extend(main.comments().take(MAX_COMMENTS).map(comment));

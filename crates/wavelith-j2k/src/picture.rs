@@ -1,8 +1,9 @@
 //! From components to the picture that was asked for: which samples are needed, and what they become.
 
+use wavelith_core::colour::Evidence;
 pub use wavelith_core::output::Ycc;
 use wavelith_core::output::{Declared, Output};
-use wavelith_core::{Colour, ColourSpace, DecodeOptions, Result, SampleType, ensure, error};
+use wavelith_core::{DecodeOptions, Result, SampleType, ensure, error};
 
 use crate::Rect;
 use crate::syntax::{Boxes, Channel, MainHeader, Size};
@@ -43,6 +44,8 @@ pub struct Picture {
     pub compose: Option<Compose>,
     /// The samples needed of each component, on its reduced grid.
     pub windows: Vec<Rect>,
+    /// Why the colours may be wrong.
+    pub warning: Option<&'static str>,
 }
 
 /// Points of the reference grid from one pixel to the next: the coarsest grid with every sample on it.
@@ -61,15 +64,15 @@ pub fn common_type(depths: impl Iterator<Item = (u8, bool)> + Clone) -> Result<S
         .ok_or_else(|| error!(Unsupported, "the image mixes signed and 32-bit unsigned samples"))
 }
 
-/// The space of the stored samples: by the boxes, else the codestream, else the container.
-pub fn colour_space(boxes: &Boxes, main: &MainHeader, declared: Declared) -> ColourSpace {
-    match (boxes.colour_space, &main.size.components[..]) {
-        (Some(space), _) if space != ColourSpace::Unknown => space,
-        _ if main.coding.transforms_colour => ColourSpace::Rgb,
-        // Nobody subsamples green and blue.
-        (_, [y, cb, cr]) if cb.step == cr.step && cb.step > y.step => ColourSpace::Ycc,
-        _ if declared.ycc == Some(true) => ColourSpace::Ycc,
-        _ => ColourSpace::Unknown,
+/// What the boxes, the codestream and the container say of the colours of a picture with so many channels.
+pub fn colour_evidence(boxes: &Boxes, main: &MainHeader, channels: usize, declared: Declared) -> Evidence {
+    Evidence {
+        channels,
+        container: declared.colour,
+        header: boxes.colour_space,
+        header_is_weak: false,
+        transformed: main.coding.transforms_colour,
+        subsampled: matches!(&main.size.components[..], [y, cb, cr] if cb.step == cr.step && cb.step > y.step),
     }
 }
 
@@ -101,6 +104,7 @@ impl Picture {
                 output: Output::new(stored, &sizes(&windows), options)?,
                 compose: None,
                 windows,
+                warning: None,
             });
         }
 
@@ -108,15 +112,9 @@ impl Picture {
         let natural = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
         let native = declared.delivered_type(natural);
         let output = Output::new(native, &vec![(pixels.width(), pixels.height()); channels.len()], options)?;
-        let ycc = match options.colour {
-            Colour::Auto
-                if channels.len() >= 3 && colour_space(boxes, main, declared) == ColourSpace::Ycc =>
-            {
-                Some(ycc(&channels)?)
-            }
-            Colour::Ycc => Some(ycc(&channels)?),
-            _ => None,
-        };
+        let colour = colour_evidence(boxes, main, channels.len(), declared).decide(options.colour)?;
+        let ycc = channels.first_chunk().filter(|_| colour.to_rgb).map(ycc).transpose()?;
+        let warning = colour.warning;
         let windows: Vec<_> = (0..components.len())
             .map(|index| covering(pixels, whole.reduced(reduce), step_of(index)))
             .collect();
@@ -129,7 +127,7 @@ impl Picture {
             && channels.len() == components.len()
             && channels.iter().enumerate().all(is_direct)
         {
-            return Ok(Self { output, compose: None, windows });
+            return Ok(Self { output, compose: None, windows, warning });
         }
 
         let source = |Channel { component, palette, bits, .. }| {
@@ -146,7 +144,7 @@ impl Picture {
         let sources = channels.into_iter().map(source).collect::<Result<_>>()?;
         let planes = DecodeOptions::new().with_raw(true).with_max_bytes(options.max_bytes.saturating_mul(4));
         let components = Output::new(stored, &sizes(&windows), &planes)?;
-        Ok(Self { output, compose: Some(Compose { components, sources, ycc }), windows })
+        Ok(Self { output, compose: Some(Compose { components, sources, ycc }), windows, warning })
     }
 }
 
@@ -161,14 +159,7 @@ fn covering(pixels: Rect, whole: Rect, step: [u32; 2]) -> Rect {
     Rect { x1: inclusive.x1 + 1, y1: inclusive.y1 + 1, ..inclusive }
 }
 
-fn ycc(channels: &[Channel]) -> Result<Ycc> {
-    let [y, cb, cr, ..] = channels else {
-        return Err(error!(
-            InvalidArgument,
-            "YCbCr needs three channels, and the image has {}",
-            channels.len()
-        ));
-    };
+fn ycc([y, cb, cr]: &[Channel; 3]) -> Result<Ycc> {
     let alike = cb.bits == y.bits && cr.bits == y.bits && cb.signed == cr.signed && y.bits < 32;
     ensure!(
         alike,

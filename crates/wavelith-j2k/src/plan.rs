@@ -34,7 +34,7 @@ impl<'a> Plan<'a> {
         let boxes = Boxes::parse(&bytes)?;
         let file = &bytes[..boxes.codestream.end];
         let main = MainHeader::parse(file, boxes.codestream.start)?;
-        let Picture { output, compose, windows } = Picture::new(&boxes, &main, options, declared)?;
+        let Picture { output, compose, windows, warning } = Picture::new(&boxes, &main, options, declared)?;
         let parts = TileParts::scan(file, &main);
 
         let wanted = tiles_holding(&main.size, &windows, options.reduce);
@@ -62,6 +62,7 @@ impl<'a> Plan<'a> {
         if let more @ 1.. = damage.count() {
             warnings.push(format!("{more} more tiles are damaged"));
         }
+        warnings.extend(warning.map(str::to_owned));
         let components = main.size.components;
         Ok(Self { bytes, output, compose, components, tiles, lenient: options.lenient, warnings })
     }
@@ -101,7 +102,7 @@ impl<'a> Plan<'a> {
         self.lenient
     }
 
-    /// The damage that lenient planning passed over.
+    /// Doubts about the picture, and the damage that lenient planning passed over.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -1,8 +1,9 @@
 //! Output formatting: what must happen to reconstructed values to make them samples.
 
 use bytemuck::{Pod, Zeroable};
+use wavelith_core::colour::Evidence;
 use wavelith_core::output::{Declared, Ycc};
-use wavelith_core::{Colour, DecodeOptions, Result, SampleType, bail, ensure};
+use wavelith_core::{Colour, ColourSpace, DecodeOptions, Result, SampleType, bail, ensure};
 
 use crate::header::{Depth, Format, Header, OutputColour, Plane};
 
@@ -123,31 +124,48 @@ impl Conversion {
         Ok(Self { mix, channels, finish: if rgbe { Finish::Rgbe } else { Finish::None }, sample_type })
     }
 
-    /// Turns YCbCr into RGB if the caller, the enclosing file or the codestream, in that order, says so.
+    /// What the codestream and the enclosing file say of the colours.
+    pub(crate) fn colour_evidence(&self, header: &Header, declared: Declared) -> Evidence {
+        let space = match header.colour {
+            OutputColour::Gray => ColourSpace::Gray,
+            OutputColour::Rgb | OutputColour::Rgbe => ColourSpace::Rgb,
+            OutputColour::Ycc => ColourSpace::Ycc,
+            OutputColour::Cmyk | OutputColour::CmykDirect => ColourSpace::Cmyk,
+            OutputColour::Channels => ColourSpace::Unknown,
+        };
+        Evidence {
+            channels: self.channels.len() + 1 - header.planes.len(),
+            container: declared.colour,
+            header: Some(space),
+            // Gray that is repeated for red, green and blue is as surely RGB as what was mixed.
+            transformed: self.mix != Mix::None || header.planes[0].format == Format::Gray,
+            ..Evidence::default()
+        }
+    }
+
+    /// Turns YCbCr into RGB if the evidence says so. Returns why the colours may be wrong.
     pub(crate) fn choose_colour(
         &mut self,
         header: &Header,
         options: &DecodeOptions,
         declared: Declared,
-    ) -> Result<()> {
-        let colours = self.channels.len() + 1 - header.planes.len();
-        let possible = colours >= 3 && self.finish == Finish::None && !self.sample_type.is_float();
-        let coded_as_given = matches!(header.colour, OutputColour::Ycc | OutputColour::Channels);
-        let wanted = match options.colour {
-            Colour::Ycc => {
-                ensure!(possible, InvalidArgument, "only three integer channels can be read as YCbCr");
-                true
-            }
-            Colour::Auto => coded_as_given && declared.ycc.unwrap_or(header.colour == OutputColour::Ycc),
-            _ => false,
-        };
+    ) -> Result<Option<&'static str>> {
+        let decision = self.colour_evidence(header, declared).decide(options.colour)?;
         // One bit is always shown with 1 for white.
         self.channels.iter_mut().for_each(|channel| channel.flip = 0);
-        if wanted && possible {
+        if decision.to_rgb {
+            if self.finish != Finish::None || self.sample_type.is_float() {
+                ensure!(
+                    options.colour != Colour::Ycc,
+                    InvalidArgument,
+                    "only integer channels can be read as YCbCr"
+                );
+                return Ok(Some("the samples are YCbCr but not integers, so they are not converted to RGB"));
+            }
             let Channel { least, greatest, .. } = self.channels[0];
             self.finish = Finish::Ycc(Ycc { neutral: (least + greatest + 1) / 2, range: (least, greatest) });
         }
-        Ok(())
+        Ok(decision.warning)
     }
 
     /// Delivers integers with the sign of `wanted`, and at least its size.

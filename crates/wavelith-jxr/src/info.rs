@@ -1,6 +1,7 @@
 //! Facts from the headers alone.
 
-use wavelith_core::{Codec, ColourSpace, ComponentInfo, ImageInfo, Result};
+use wavelith_core::output::Declared;
+use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
 
 use crate::bits::Bits;
 use crate::container::Container;
@@ -10,10 +11,12 @@ use crate::header::{BAND_NAMES, Format, Header, OutputColour};
 use crate::plan::{MAX_REDUCE, planar_alpha};
 
 /// Reads the headers of a file or a bare codestream.
-pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
+pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let container = Container::parse(bytes)?;
     let header = Header::read(&mut Bits::new(&bytes[container.image.clone()]))?;
-    let Conversion { channels, sample_type, .. } = Conversion::new(&header)?;
+    let conversion = Conversion::new(&header)?;
+    let colours = conversion.colour_evidence(&header, declared);
+    let Conversion { channels, sample_type, .. } = conversion;
     let planar = planar_alpha(&container, &header).is_some();
     let orientation = container.orientation.unwrap_or(header.orientation);
     let stored = header.size.map(|side| side as u32);
@@ -27,13 +30,6 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
             ComponentInfo::new(stored[0], stored[1], channel.bits(sample_type), sample_type.is_signed())
         })
         .collect();
-    info.colour_space = match header.colour {
-        OutputColour::Gray => ColourSpace::Gray,
-        OutputColour::Rgb | OutputColour::Rgbe => ColourSpace::Rgb,
-        OutputColour::Ycc => ColourSpace::Ycc,
-        OutputColour::Cmyk | OutputColour::CmykDirect => ColourSpace::Cmyk,
-        OutputColour::Channels => ColourSpace::Unknown,
-    };
     info.icc_profile = container.icc_profile.map(|range| bytes[range].to_vec());
     info.max_reduce = MAX_REDUCE;
 
@@ -70,5 +66,6 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
         let names: Vec<_> = steps.iter().filter(|step| step.0).map(|step| step.1).collect();
         info.details.push(("orientation", names.join(", then ")));
     }
+    colours.describe(&mut info);
     Ok(info)
 }

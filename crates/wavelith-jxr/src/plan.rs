@@ -109,7 +109,7 @@ impl<'a> Plan<'a> {
 
         let Part { conversion, header, .. } = &mut parts[0];
         if !options.raw {
-            conversion.choose_colour(header, options, declared)?;
+            warnings.extend(conversion.choose_colour(header, options, declared)?.map(str::to_owned));
             if let Some(wanted) = declared.sample_type {
                 parts.iter_mut().for_each(|part| part.conversion.deliver_as(wanted));
             }
@@ -126,7 +126,7 @@ impl<'a> Plan<'a> {
         &self.output
     }
 
-    /// The damage in the headers that lenient decoding passed over.
+    /// Doubts about the colours, and the damage in the headers that lenient decoding passed over.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_container::{Container, Format, Frame, Level, Metadata, SIGNATURE_LEN, Series, Source};
+use wavelith_core::output::Declared;
 use wavelith_core::{
     Codec, ColourSpace, ComponentInfo, DecodeOptions, DecodedImage, Error, ImageInfo, Result, bail, ensure,
     error,
@@ -25,7 +26,7 @@ pub(crate) struct Opened<'a> {
 }
 
 /// Reads the headers of a frame, and as little else as possible. `None` if the frame is absent.
-fn frame_info<'a>(read: impl Fn(u64) -> Result<Frame<'a>>) -> Result<Option<ImageInfo>> {
+fn frame_info<'a>(declared: Declared, read: impl Fn(u64) -> Result<Frame<'a>>) -> Result<Option<ImageInfo>> {
     let mut limit = USUAL_HEADER_LEN;
     loop {
         match read(limit)? {
@@ -37,12 +38,13 @@ fn frame_info<'a>(read: impl Fn(u64) -> Result<Frame<'a>>) -> Result<Option<Imag
                 let component = ComponentInfo::new(width, height, 8 * kind.size() as u8, kind.is_signed());
                 info.components = vec![component; info.channels];
                 info.colour_space = if info.channels == 1 { ColourSpace::Gray } else { ColourSpace::Rgb };
+                info.colour_evidence = crate::ColourEvidence::Container;
                 return Ok(Some(info));
             }
             Frame::Cut(bytes, cut) if (bytes.len() as u64) < limit => {
-                return wavelith_gpu::info(&bytes).map(Some).map_err(|_| cut);
+                return wavelith_gpu::info(&bytes, declared).map(Some).map_err(|_| cut);
             }
-            Frame::Coded(bytes) | Frame::Cut(bytes, _) => match wavelith_gpu::info(&bytes) {
+            Frame::Coded(bytes) | Frame::Cut(bytes, _) => match wavelith_gpu::info(&bytes, declared) {
                 Err(error) if error.kind() == crate::ErrorKind::Truncated && bytes.len() as u64 >= limit => {
                     limit = limit.saturating_mul(64);
                 }
@@ -59,7 +61,7 @@ impl<'a> Opened<'a> {
             let container = Container::open(source, &head)?;
             return Ok(Self { infos: vec![OnceLock::new(); container.series.len()], container });
         }
-        let info = frame_info(|limit| source.read_up_to(0, limit).map(Frame::Coded))?;
+        let info = frame_info(Declared::default(), |limit| source.read_up_to(0, limit).map(Frame::Coded))?;
         let info = info.expect("a plain file's frame is not absent");
         Ok(Self { container: Container::plain(source, info.width, info.height), infos: vec![info.into()] })
     }
@@ -71,7 +73,7 @@ impl<'a> Opened<'a> {
         let levels = &self.container.series[series].levels;
         let frames = levels.iter().flat_map(|level| level.placed_frames().map(move |frame| (level, frame)));
         let infos = frames.filter_map(|(level, frame)| {
-            let info = frame_info(|limit| self.container.read_frame(level, frame, limit));
+            let info = frame_info(level.declared(), |limit| self.container.read_frame(level, frame, limit));
             info.map_err(|error| error.context(level.name_frame(frame))).transpose()
         });
         let mut first_error: Option<Error> = None;
@@ -90,9 +92,6 @@ impl<'a> Opened<'a> {
             (info.width, info.height) = (level.width(), level.height());
         }
         info.sample_type = declared.delivered_type(info.sample_type);
-        if declared.ycc == Some(true) && info.colour_space == ColourSpace::Unknown {
-            info.colour_space = ColourSpace::Ycc;
-        }
         info.icc_profile = self.container.metadata.icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
     }

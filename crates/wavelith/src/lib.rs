@@ -40,9 +40,9 @@ pub use image_hooks::register_image_hooks;
 pub use item::Item;
 pub use wavelith_container::{Format, Level, Metadata};
 pub use wavelith_core::{
-    Backend, ChannelLayout, ChannelOrder, Codec, Colour, ColourSpace, ComponentInfo, DecodeOptions,
-    DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Region, Result, Sample, SampleType,
-    SurfaceLayout,
+    Backend, ChannelLayout, ChannelOrder, Codec, Colour, ColourEvidence, ColourSpace, ComponentInfo,
+    DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Region, Result, Sample,
+    SampleType, SurfaceLayout,
 };
 pub use wavelith_cuda as cuda;
 pub use wavelith_gpu::{

@@ -5,6 +5,7 @@ mod frames;
 
 use std::sync::Arc;
 
+use wavelith_core::colour::DeclaredColour;
 use wavelith_core::output::Declared;
 use wavelith_core::{Error, Result, SampleType, bail, ensure, error};
 
@@ -59,12 +60,14 @@ fn check_frame_count(count: usize) -> Result<()> {
 fn declared(set: &DataSet) -> Declared {
     let signed = set.unsigned(tag::PIXEL_REPRESENTATION) == Some(1);
     let bits = set.unsigned(tag::BITS_ALLOCATED).and_then(|bits| u8::try_from(bits).ok());
-    // YBR_ICT and YBR_RCT only describe the codestream's own transform (PS3.5 8.2.4).
-    let ycc = set.text(tag::PHOTOMETRIC).is_some_and(|name| name.starts_with("YBR_FULL"));
-    Declared {
-        ycc: ycc.then_some(true),
-        sample_type: bits.and_then(|bits| SampleType::for_depth(bits, signed)),
-    }
+    let colour = match set.text(tag::PHOTOMETRIC).as_deref() {
+        Some("RGB") => DeclaredColour::Rgb,
+        Some("YBR_FULL" | "YBR_FULL_422") => DeclaredColour::Ycc,
+        // These only describe the codestream's own transform (PS3.5 8.2.4).
+        Some("YBR_ICT" | "YBR_RCT") => DeclaredColour::Transformed,
+        _ => DeclaredColour::NotStated,
+    };
+    Declared { colour, sample_type: bits.and_then(|bits| SampleType::for_depth(bits, signed)) }
 }
 
 fn metadata(set: &mut DataSet) -> Metadata {

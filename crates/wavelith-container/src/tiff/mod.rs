@@ -5,6 +5,7 @@ mod directory;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use wavelith_core::colour::DeclaredColour;
 use wavelith_core::output::Declared;
 use wavelith_core::{Result, bail, ensure, error};
 
@@ -156,7 +157,10 @@ impl Page {
             downsample: 1.0,
             placement: Placement::Grid(tile_width, tile_height),
             frames: table.clone(),
-            declared: Declared { ycc: (ycc && planes == 1).then_some(true), sample_type: None },
+            declared: Declared {
+                colour: if ycc && planes == 1 { DeclaredColour::Ycc } else { DeclaredColour::NotStated },
+                sample_type: None,
+            },
         };
         let reduced = number(tag::NEW_SUBFILE_TYPE)?.unwrap_or(0) & 1 == 1;
         Ok(Self { level, table, planes: planes as usize, samples, reduced })

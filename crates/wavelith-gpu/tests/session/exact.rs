@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use wavelith_core::colour::DeclaredColour;
 use wavelith_core::output::Declared;
 use wavelith_core::{ChannelOrder, Codec, Colour, Region, SampleType, SurfaceLayout};
 
@@ -70,17 +71,17 @@ fn many_blocks_in_each_warp() {
 #[test]
 fn a_container_can_change_the_sign_and_the_colours() {
     let cases = [
-        ("mq-signed-12.j2k", None, Some(SampleType::U16)),
-        ("mq-gray.j2k", None, Some(SampleType::I16)),
-        ("mq-4-components.j2k", Some(true), None),
+        ("mq-signed-12.j2k", DeclaredColour::NotStated, Some(SampleType::U16)),
+        ("mq-gray.j2k", DeclaredColour::NotStated, Some(SampleType::I16)),
+        ("mq-4-components.j2k", DeclaredColour::Ycc, None),
     ];
-    let planned = cases.map(|(name, ycc, sample_type)| {
+    let planned = cases.map(|(name, colour, sample_type)| {
         (
             name.to_owned(),
             CudaDecodePlan::with_declared(
                 fixture(name),
                 &DecodeOptions::new(),
-                Declared { ycc, sample_type },
+                Declared { colour, sample_type },
             )
             .unwrap(),
         )
@@ -99,7 +100,7 @@ fn requests() -> impl Strategy<Value = (usize, DecodeOptions)> {
     ]);
     (0..fixtures().len(), prop::option::weighted(0.8, any::<[u32; 4]>()), 0..4u8, types, any::<[bool; 4]>())
         .prop_map(|(index, corners, reduce, sample_type, [first, raw, scaled, unchanged])| {
-            let info = wavelith_gpu::info(&fixtures()[index].1).unwrap();
+            let info = wavelith_gpu::info(&fixtures()[index].1, Declared::default()).unwrap();
             let mut options = DecodeOptions::new()
                 .with_reduce(reduce.saturating_sub(1).min(info.max_reduce))
                 .with_raw(raw && unchanged);

@@ -76,7 +76,7 @@ fn damaged_files_give_an_error_or_the_planned_output() {
                 .with_lenient(random.below(2) == 0)
                 .with_reduce(random.below(12).saturating_sub(7) as u8)
                 .with_max_bytes(1 << 18);
-            let _ = wavelith_jxr::info(&bytes);
+            let _ = wavelith_jxr::info(&bytes, Declared::default());
             outcomes[usize::from(decode(&bytes, &options).is_ok())] += 1;
         }
     }

@@ -31,8 +31,10 @@ fn every_fixture_is_exact_with_every_instruction_set() {
 #[test]
 fn default_output_is_raw_output_interleaved_and_info_describes_it() {
     for (name, bytes, _) in fixtures() {
-        let (image, info) =
-            (decode(&bytes, &DecodeOptions::new()).unwrap(), wavelith_jxr::info(&bytes).unwrap());
+        let (image, info) = (
+            decode(&bytes, &DecodeOptions::new()).unwrap(),
+            wavelith_jxr::info(&bytes, Declared::default()).unwrap(),
+        );
         let layout = image.layout();
         assert_eq!(
             (info.width, info.height, info.channels, info.components.len(), info.sample_type),
@@ -49,7 +51,7 @@ fn default_output_is_raw_output_interleaved_and_info_describes_it() {
         let differs = ["turned.jxr", "ycc444.jxr", "bilevel_inverted.jxr"].contains(&name.as_str());
         assert_eq!(image.as_bytes() != interleaved(&raw), differs, "{name}");
     }
-    let info = wavelith_jxr::info(&read("rgb565.jxr")).unwrap();
+    let info = wavelith_jxr::info(&read("rgb565.jxr"), Declared::default()).unwrap();
     assert!(info.components.iter().map(|component| component.bits).eq([5, 6, 5]));
     assert_eq!(info.colour_space, ColourSpace::Rgb);
 }

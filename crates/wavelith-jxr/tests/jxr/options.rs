@@ -1,3 +1,4 @@
+use wavelith_core::colour::DeclaredColour::{self, NotStated};
 use wavelith_core::output::Ycc;
 use wavelith_core::{ChannelOrder, Colour, ErrorKind, Region, SampleType};
 
@@ -10,7 +11,7 @@ fn with_orientation(mut file: Vec<u8>, code: u8) -> Vec<u8> {
 }
 
 fn assert_regions_are_crops(name: &str, bytes: &[u8], random: &mut Random) {
-    let info = wavelith_jxr::info(bytes).unwrap();
+    let info = wavelith_jxr::info(bytes, Declared::default()).unwrap();
     for reduce in 0..=info.max_reduce {
         let options = DecodeOptions::new().with_reduce(reduce);
         let (whole, reduced) = (decode(bytes, &options).unwrap(), |at: u32| at.div_ceil(1 << reduce));
@@ -123,9 +124,9 @@ fn planes_and_scaling_cover_a_separate_alpha_channel() {
 
 #[test]
 fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
-    let colours = |name, colour, ycc| {
+    let colours = |name, colour, tag| {
         let (options, declared) =
-            (DecodeOptions::new().with_colour(colour), Declared { ycc, sample_type: None });
+            (DecodeOptions::new().with_colour(colour), Declared { colour: tag, sample_type: None });
         run(&Plan::new(read(name).into(), &options, declared).unwrap()).unwrap().as_bytes().to_vec()
     };
     let converted = |stored: &[u8]| -> Vec<u8> {
@@ -138,12 +139,12 @@ fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
             .map(|value| value as u8)
             .collect()
     };
-    let stored = colours("ycc444.jxr", Colour::Unchanged, None);
-    assert_eq!(colours("ycc444.jxr", Colour::Auto, None), converted(&stored));
-    assert_eq!(colours("ycc444.jxr", Colour::Auto, Some(false)), stored);
-    let rgb = colours("rgb8_444.jxr", Colour::Auto, None);
-    assert_eq!(colours("rgb8_444.jxr", Colour::Auto, Some(true)), rgb);
-    assert_eq!(colours("rgb8_444.jxr", Colour::Ycc, None), converted(&rgb));
+    let stored = colours("ycc444.jxr", Colour::Unchanged, NotStated);
+    assert_eq!(colours("ycc444.jxr", Colour::Auto, NotStated), converted(&stored));
+    assert_eq!(colours("ycc444.jxr", Colour::Auto, DeclaredColour::Rgb), converted(&stored));
+    let rgb = colours("rgb8_444.jxr", Colour::Auto, NotStated);
+    assert_eq!(colours("rgb8_444.jxr", Colour::Auto, DeclaredColour::Ycc), rgb);
+    assert_eq!(colours("rgb8_444.jxr", Colour::Ycc, NotStated), converted(&rgb));
     let gray = decode(&read("gray8_lossless.jxr"), &DecodeOptions::new().with_colour(Colour::Ycc));
     assert_eq!(gray.unwrap_err().kind(), ErrorKind::InvalidArgument);
 }
@@ -151,7 +152,7 @@ fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
 #[test]
 fn a_declared_sign_keeps_the_bits() {
     let (bytes, declared) =
-        (read("gray16_lossless.jxr"), Declared { ycc: None, sample_type: Some(SampleType::I16) });
+        (read("gray16_lossless.jxr"), Declared { colour: NotStated, sample_type: Some(SampleType::I16) });
     let plain = decode(&bytes, &DecodeOptions::new()).unwrap();
     let options = DecodeOptions::new().with_sample_type(SampleType::F32);
     let floats = run(&Plan::new(bytes.into(), &options, declared).unwrap()).unwrap();
