@@ -133,6 +133,8 @@ impl<'a> Item<'a> {
     }
 
     /// Chooses `size` pixels from a top left `corner`. Unlike a region, they may leave the picture.
+    ///
+    /// Reducing divides the corner and the size separately, rounding up, so patches of one size stay so.
     pub fn with_patch(self, corner: (i64, i64), size: (u32, u32)) -> Self {
         Self { choice: Choice { patch: Some((corner, size)), ..self.choice }, ..self }
     }
@@ -231,7 +233,10 @@ impl<'a> Item<'a> {
                 ensure!(width > 0 && height > 0, InvalidArgument, "a patch of {width}x{height} is empty");
                 let near = x.unsigned_abs().max(y.unsigned_abs()) <= MAX_COORDINATE;
                 ensure!(near, InvalidArgument, "the corner ({x}, {y}) is out of range");
-                Rect::sized(x, y, width, height)
+                // From a pixel that reducing keeps, the reduced size depends only on the size.
+                let shift = options.reduce.min(32);
+                let kept = |at: i64| -(-at >> shift) << shift;
+                Rect::sized(kept(x), kept(y), width, height)
             }
         };
         window(Some(plane), area).map(Job::Window)

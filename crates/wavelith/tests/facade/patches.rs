@@ -45,6 +45,21 @@ proptest! {
 }
 
 #[test]
+fn reduced_patches_have_one_size_wherever_they_start() {
+    let (slide, options) = (open("slide.svs"), DecodeOptions::new().with_reduce(1));
+    let corners = [(0, 0), (11, 21), (-3, 4)];
+    let rounded = [(0, 0), (12, 22), (-2, 4)];
+    for decoder in both() {
+        let batch = slide.read_regions(decoder, 0, &corners, (13, 9), &options).unwrap().check().unwrap();
+        let even = slide.read_regions(decoder, 0, &rounded, (14, 10), &options).unwrap().check().unwrap();
+        assert_eq!((batch.layout().image().width(), batch.layout().image().height()), (7, 5));
+        assert_eq!(batch.as_bytes(), even.as_bytes());
+    }
+    let region = CPU.decode(&slide, &options.with_region(Region::new(11, 21, 13, 9))).unwrap();
+    assert_eq!((region.layout().width(), region.layout().height()), (6, 4));
+}
+
+#[test]
 fn a_reduced_slide_is_made_of_its_reduced_tiles() {
     let (slide, options) = (open("slide_full.dcm"), DecodeOptions::new().with_reduce(1));
     let whole = CPU.decode(slide.item().with_plane(0), &options).unwrap();
