@@ -5,14 +5,18 @@
 //! written once for the CPU.
 #![forbid(unsafe_code)]
 
+pub mod coding;
 pub mod colour;
 mod error;
+pub mod geometry;
 mod image;
 mod info;
 mod layout;
 pub mod memory;
 mod options;
+pub mod outcome;
 pub mod output;
+pub mod pixels;
 mod sample;
 
 pub use error::{Error, ErrorKind, Result};

@@ -160,6 +160,15 @@ impl<'a> Writer<'a> {
         Writer { output: self.output, planes: planes.collect() }
     }
 
+    /// Cuts `rows` into strips of `height`, each with its writer.
+    pub fn strips(mut self, rows: Range<u32>, height: u32) -> Vec<(Range<u32>, Writer<'a>)> {
+        let strip = |start: u32| {
+            let end = rows.end.min(start.saturating_add(height));
+            (start..end, self.split_off_above(|_| end))
+        };
+        rows.clone().step_by(height as usize).map(strip).collect()
+    }
+
     /// The same rows, for a shorter time: splitting the result leaves this writer whole.
     pub fn reborrow(&mut self) -> Writer<'_> {
         let planes = self.planes.iter_mut().map(|(first, bytes)| (*first, &mut **bytes));

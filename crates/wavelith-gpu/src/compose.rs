@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use wavelith_core::Region;
 use wavelith_core::output::Output;
-use wavelith_j2k::Compose;
+use wavelith_core::pixels::Compose;
 
 use crate::device::pixels::{COMPOSE_RUNS, ComposeTask, RUN, Source};
 use crate::tables::{Launch, Tables};

@@ -115,7 +115,7 @@ impl<'a> CudaDecodePlan<'a> {
     #[doc(hidden)]
     pub fn decode_on_cpu(&self, out: &mut [u8]) -> Result<Vec<String>> {
         match &self.codec {
-            CodecPlan::J2k(plan) => plan.decode(out),
+            CodecPlan::J2k(plan) => wavelith_core::coding::CodecPlan::decode(plan, out),
             CodecPlan::Jxr(plan) => plan.decode(out),
             CodecPlan::Pixels(image) => {
                 let len = image.as_bytes().len();

@@ -10,6 +10,7 @@
 //!   lives in reused per-thread tables, and nothing is allocated for each block.
 #![forbid(unsafe_code)]
 
+mod codec;
 mod cpu;
 mod info;
 mod limits;
@@ -21,7 +22,6 @@ pub mod tables;
 mod tile;
 
 pub use info::info;
-pub use picture::{Compose, Source, Ycc};
 pub use plan::Plan;
 pub use rect::{Orientation, Rect};
 pub use syntax::{BlockStyle, Component, recognises};

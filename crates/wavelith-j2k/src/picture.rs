@@ -1,41 +1,12 @@
 //! From components to the picture that was asked for: which samples are needed, and what they become.
 
 use wavelith_core::colour::Evidence;
-pub use wavelith_core::output::Ycc;
-use wavelith_core::output::{Declared, Output};
+use wavelith_core::output::{Declared, Output, Ycc};
+use wavelith_core::pixels::{ChannelSource, Compose};
 use wavelith_core::{DecodeOptions, Result, SampleType, ensure, error};
 
 use crate::Rect;
 use crate::syntax::{Boxes, Channel, MainHeader, Size};
-
-/// Where one channel of a composed picture comes from. In order: pick, look up, rewrap.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Source {
-    /// The component, which is a plane of [`Compose::components`].
-    pub component: usize,
-    /// Pixels from one sample to the next, across and down.
-    pub step: [u32; 2],
-    /// Pixel `x` takes sample `max(x + phase, 0) / step`, or the last if there are fewer; so for `y`.
-    pub phase: [i32; 2],
-    /// The values that samples index, clamped to its ends. Empty if samples stand for themselves.
-    pub palette: Vec<i32>,
-    /// Top bits of the 32 to replace by the sign, or by zeros if the output's native type is unsigned.
-    /// This reads the same bits with the other signedness, as DICOM headers can demand.
-    pub rewrap: u8,
-}
-
-/// A second step for pictures that are more than their components side by side.
-///
-/// It works on whole components because a pixel's chroma sample can lie in the next tile.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Compose {
-    /// Where tiles store: a plane for each component, unconverted.
-    pub components: Output,
-    /// A source for each channel of the plan's output.
-    pub sources: Vec<Source>,
-    /// The colour conversion, if any.
-    pub ycc: Option<Ycc>,
-}
 
 /// The answer to a request.
 #[derive(Debug)]
@@ -139,7 +110,7 @@ impl Picture {
             );
             let phase = [(pixels.x0, window.x0, step[0]), (pixels.y0, window.y0, step[1])]
                 .map(|(pixel, sample, step)| pixel.wrapping_sub(sample.wrapping_mul(step)) as i32);
-            Ok(Source { component, step, phase, palette, rewrap: if rewraps { 32 - bits } else { 0 } })
+            Ok(ChannelSource { component, step, phase, palette, rewrap: if rewraps { 32 - bits } else { 0 } })
         };
         let sources = channels.into_iter().map(source).collect::<Result<_>>()?;
         let planes = DecodeOptions::new().with_raw(true).with_max_bytes(options.max_bytes.saturating_mul(4));

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use wavelith_core::output::{Declared, Output};
+use wavelith_core::pixels::Compose;
 use wavelith_core::{DecodeOptions, Result};
 
 use crate::picture::Picture;
 use crate::syntax::{Boxes, MainHeader, Size, TileParts};
 use crate::tile::Request;
-use crate::{Component, Compose, Rect, Tile};
+use crate::{Component, Rect, Tile};
 
 /// Files from this size on have their tiles planned in parallel.
 const PARALLEL_BYTES: usize = 1 << 20;

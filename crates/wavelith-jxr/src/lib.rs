@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod bits;
+mod codec;
 mod container;
 pub mod conversion;
 mod cpu;

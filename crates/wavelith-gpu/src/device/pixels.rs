@@ -1,7 +1,7 @@
 //! What `store.cuh` and `compose.cu` share with the host.
 
 use wavelith_core::SampleType;
-use wavelith_j2k::Ycc;
+use wavelith_core::output::Ycc;
 
 shared! {
     constants {

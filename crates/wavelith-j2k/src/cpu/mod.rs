@@ -1,13 +1,12 @@
 //! Reconstruction on the CPU.
 //!
-//! The stages are [`block`] (with its coders [`mq`] and [`ht`]), [`bands`], [`synthesis`],
-//! [`samples`] and, for some pictures, [`compose`]. [`schedule`] drives them. Each has one generic
+//! The stages are [`block`] (with its coders [`mq`] and [`ht`]), [`bands`], [`synthesis`] and
+//! [`samples`]. [`schedule`] drives them. Each has one generic
 //! body, which is compiled for every instruction set and chosen at run time.
 
 mod bands;
 mod block;
 mod cells;
-mod compose;
 mod ht;
 mod lifting;
 mod mq;
@@ -18,30 +17,21 @@ mod spare;
 mod synthesis;
 
 use fearless_simd::{Level, Simd, dispatch};
-use wavelith_core::{Result, memory};
+use wavelith_core::Result;
 
 use crate::Plan;
 
 const _: () = assert!(cfg!(target_endian = "little"), "vectors of bytes are read as little-endian words");
 
 impl Plan<'_> {
-    /// Decodes into `out`, which has the output's layout, on the current rayon pool. Returns all warnings.
-    pub fn decode(&self, out: &mut [u8]) -> Result<Vec<String>> {
+    /// Decodes into `out`, which has the tile output's layout, on the current rayon pool. Returns all warnings.
+    pub(crate) fn decode_tiles(&self, out: &mut [u8]) -> Result<Vec<String>> {
         dispatch!(Level::new(), simd => self.decode_with(simd, out))
     }
 
     #[inline(never)]
     fn decode_with<S: Simd>(&self, simd: S, out: &mut [u8]) -> Result<Vec<String>> {
-        let damage = if let Some(compose) = self.compose() {
-            let len = compose.components.layout().byte_len();
-            let mut planes = memory::zeroed::<u32>(len.div_ceil(size_of::<u32>()))?;
-            let planes = &mut bytemuck::cast_slice_mut(&mut planes)[..len];
-            let damage = schedule::decode_tiles(simd, self, planes)?;
-            compose::run(simd, compose, planes, self.output(), out)?;
-            damage
-        } else {
-            schedule::decode_tiles(simd, self, out)?
-        };
+        let damage = schedule::decode_tiles(simd, self, out)?;
         Ok(self.warnings().iter().cloned().chain(damage.warning()).collect())
     }
 }
@@ -71,7 +61,7 @@ mod tests {
             let bytes = std::fs::read(&path).unwrap();
             let plan = Plan::new(bytes.into(), &DecodeOptions::new(), Declared::default()).unwrap();
             let image = |decode: &dyn Fn(&mut [u8]) -> Result<Vec<String>>| {
-                DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, decode).unwrap()
+                DecodedImage::fill(plan.tile_output().layout().clone(), Backend::Cpu, decode).unwrap()
             };
             let scalar = image(&|out| plan.decode_with(Fallback::new(), out));
             for level in levels() {

@@ -83,15 +83,6 @@ impl Damage {
     }
 }
 
-/// Cuts `rows` of the output into strips of `height`.
-pub(super) fn strips(mut writer: Writer<'_>, rows: Range<u32>, height: u32) -> Vec<(Range<u32>, Writer<'_>)> {
-    let strip = |start: u32| {
-        let end = rows.end.min(start.saturating_add(height));
-        (start..end, writer.split_off_above(|_| end))
-    };
-    rows.clone().step_by(height as usize).map(strip).collect()
-}
-
 /// Decodes all tiles into `out`, which has the layout of the plan's tile output.
 pub(super) fn decode_tiles<S: Simd>(simd: S, plan: &Plan, out: &mut [u8]) -> Result<Damage> {
     let end = |component: &TileComponent| component.place[1] + component.rect.height();
@@ -184,7 +175,7 @@ impl<S: Simd> Group<'_, S> {
             if strip_height >= height {
                 self.synthesise(coefficients, slab, writer)?;
             } else {
-                let strips = strips(writer.reborrow(), slab, strip_height).into_par_iter();
+                let strips = writer.reborrow().strips(slab, strip_height).into_par_iter();
                 strips.try_for_each(|(rows, mut writer)| self.synthesise(coefficients, rows, &mut writer))?;
             }
         }

@@ -1,0 +1,83 @@
+//! A batch as both back ends run it, in two rounds: first its images, then the tiles of those that
+//! turn out to be pasted together.
+//!
+//! Nothing is read or planned until a back end asks. So the device decodes the first images while the
+//! host plans the later ones, and a plan is made, used and freed by one thread.
+
+use wavelith_core::outcome::Outcome;
+use wavelith_core::{Region, Result, SurfaceLayout, ensure};
+
+use crate::Plan;
+
+/// What an image of a batch turns out to be.
+#[derive(Debug)]
+pub enum Image<P> {
+    /// One frame, which decodes straight into the image's place.
+    Whole(P),
+    /// Parts of tiles, which cover this layout between them; and the warnings so far.
+    Pasted(SurfaceLayout, Vec<String>),
+}
+
+/// A rectangle of a tile, and its place in an image.
+#[derive(Clone, Copy, Debug)]
+pub struct Paste {
+    /// The number of the tile.
+    pub tile: usize,
+    /// The number of the image.
+    pub image: usize,
+    /// The first column and row in the tile, which repeats its last ones if it is too small.
+    pub from: [u32; 2],
+    /// The place, which lies inside the image.
+    pub to: Region,
+}
+
+/// The second round of a batch.
+pub trait Tiles<'a>: Sync {
+    /// About the coded bytes of each tile.
+    fn sizes(&self) -> Vec<usize>;
+
+    /// Where the tiles go, sorted by tile.
+    fn pastes(&self) -> &[Paste];
+
+    /// Reads and plans a tile. It has the channels, type and order of the images that it goes into.
+    fn plan(&self, tile: usize) -> Result<Plan<'a>>;
+
+    /// What messages call a tile, such as `tile 3`.
+    fn name(&self, tile: usize) -> String;
+
+    /// A tile's outcome, with its name before an error.
+    fn named(&self, tile: usize, outcome: &Outcome) -> Outcome {
+        outcome.clone().map_err(|error| error.context(self.name(tile)))
+    }
+}
+
+/// The pastes of one tile.
+pub fn pastes_of(pastes: &[Paste], tile: usize) -> &[Paste] {
+    let from = &pastes[pastes.partition_point(|paste| paste.tile < tile)..];
+    &from[..from.partition_point(|paste| paste.tile == tile)]
+}
+
+/// The work of one call.
+pub trait BatchPlan<'a>: Sync {
+    /// The number of images.
+    fn count(&self) -> usize;
+
+    /// About the coded bytes of each image's plan.
+    fn sizes(&self) -> Vec<usize>;
+
+    /// Reads and plans an image. A back end asks once for each, on any threads.
+    fn image(&self, index: usize) -> Result<Image<Plan<'a>>>;
+
+    /// The tiles of the pasted images that are still `sound` after the first round.
+    fn tiles(&self, sound: Vec<bool>) -> Result<impl Tiles<'a>>;
+}
+
+/// Fails unless an image can go into a slot of a dense batch.
+pub fn check_fits(image: &SurfaceLayout, slot: &SurfaceLayout) -> Result<()> {
+    ensure!(
+        image.holds_same_samples(slot),
+        InvalidArgument,
+        "the image is {image}, and its destination is {slot}"
+    );
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! Regions and reductions.
+
+use crate::{DecodeOptions, Region, Result, ensure};
+
+/// The pixels that the options ask of a picture of this size, counted after the reduction.
+///
+/// Every edge is rounded up, as in T.800 B.5, so regions that touch still do when they are reduced.
+pub fn requested(options: &DecodeOptions, width: u32, height: u32) -> Result<Region> {
+    let region = options.region_within(width, height)?;
+    let reduce = options.reduce;
+    ensure!(reduce < 32, InvalidArgument, "a picture cannot be halved {reduce} times");
+    let [x, y, right, bottom] = [region.x, region.y, region.x + region.width, region.y + region.height]
+        .map(|edge| edge.div_ceil(1 << reduce));
+    ensure!(
+        x < right && y < bottom,
+        InvalidArgument,
+        "nothing is left of the region {region} after reducing"
+    );
+    Ok(Region::new(x, y, right - x, bottom - y))
+}
+
+/// The smallest region that becomes `reduced` after `reduce` halvings.
+pub fn before_reducing(reduced: Region, reduce: u8) -> Region {
+    let len = |reduced: u32| ((reduced - 1) << reduce) + 1;
+    Region::new(reduced.x << reduce, reduced.y << reduce, len(reduced.width), len(reduced.height))
+}
