@@ -24,8 +24,8 @@ impl<'a> Source<'a> {
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
-        ensure!(!metadata.is_dir(), Io, "it is a folder, not a file");
-        if is_pipe(&metadata) {
+        // Reading a folder fails with the system's own error.
+        if is_pipe(&metadata) || metadata.is_dir() {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             return Ok(Self::owned(bytes));

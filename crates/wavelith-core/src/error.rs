@@ -1,6 +1,6 @@
 //! The one error type of the decoders.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 
 /// The result of a decoding call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -50,10 +50,14 @@ impl ErrorKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     kind: ErrorKind,
-    /// The item's index plus one. In this form it does not enlarge the `Result`s of the parsers.
+    os_error: Option<NonZeroU16>,
+    /// The item's index plus one.
     item: Option<NonZeroU32>,
     message: Box<str>,
 }
+
+// The numbers above are narrow, so that they do not enlarge the `Result`s of the parsers.
+const _: () = assert!(size_of::<Error>() == size_of::<Box<str>>() + 8);
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -70,7 +74,7 @@ impl Error {
     /// Makes an error from a lower-case message without a full stop.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<Box<str>>) -> Self {
-        Self { kind, item: None, message: message.into() }
+        Self { kind, os_error: None, item: None, message: message.into() }
     }
 
     /// What kind of thing went wrong.
@@ -81,6 +85,11 @@ impl Error {
     /// The cause, without the [`index`](Self::index) that `Display` puts before it.
     pub fn message(&self) -> &str {
         &self.message
+    }
+
+    /// The operating system's code for the failure, such as `ENOENT`, if it came from there.
+    pub fn raw_os_error(&self) -> Option<i32> {
+        self.os_error.map(|code| code.get().into())
     }
 
     /// Which item is at fault, if this error fails a whole batch because of one.
@@ -112,6 +121,19 @@ impl From<std::io::Error> for Error {
             std::io::ErrorKind::UnexpectedEof => ErrorKind::Truncated,
             std::io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
             _ => ErrorKind::Io,
+        };
+        let os_error = error.raw_os_error().and_then(|code| NonZeroU16::new(code.try_into().ok()?));
+        Self { os_error, ..Self::new(kind, error.to_string()) }
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl From<wavelith_cuda::CudaError> for Error {
+    fn from(error: wavelith_cuda::CudaError) -> Self {
+        let kind = match error {
+            _ if error.is_out_of_memory() => ErrorKind::OutOfMemory,
+            wavelith_cuda::CudaError::InvalidArgument(_) => ErrorKind::InvalidArgument,
+            _ => ErrorKind::Device,
         };
         Self::new(kind, error.to_string())
     }

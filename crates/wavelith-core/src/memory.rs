@@ -1,6 +1,7 @@
 //! Allocations whose size comes from a file, so that failure is an error and not an abort.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Zeroable;
 
@@ -13,6 +14,45 @@ const BETWEEN_LOOKS: usize = 4 << 20;
 
 thread_local! {
     static TAKEN_SINCE_LOOK: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The bytes of all [`Allowance`]s.
+static ALLOWED: AtomicUsize = AtomicUsize::new(0);
+
+/// More headroom for as long as it lives, for work whose small allocations grow with the request.
+#[derive(Debug)]
+#[must_use]
+pub struct Allowance(usize);
+
+impl Allowance {
+    /// Fails unless there is room for `count` things of `bytes` each.
+    pub fn new(count: usize, bytes: usize) -> Result<Self> {
+        let total = count.saturating_mul(bytes);
+        // What is less than this fits in the usual headroom, and is not worth a look.
+        if total < BETWEEN_LOOKS {
+            return Ok(Self(0));
+        }
+        if !has_room(total) {
+            return Err(exhausted::<u8>(total));
+        }
+        ALLOWED.fetch_add(total, Ordering::Relaxed);
+        Ok(Self(total))
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        ALLOWED.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
+/// Whether `bytes` could be taken now and leave the headroom. Nothing is touched, so it takes microseconds.
+pub fn has_room(bytes: usize) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let wanted = bytes.saturating_add(HEADROOM + ALLOWED.load(Ordering::Relaxed));
+    let fits = std::hint::black_box(&mut probe).try_reserve(wanted).is_ok();
+    std::hint::black_box(&probe);
+    fits
 }
 
 /// A vector of zeros. Large ones come from fresh pages and cost nothing until they are touched.
@@ -36,12 +76,10 @@ fn grow<T>(vector: &mut Vec<T>, more: usize) -> Result<()> {
     Err(exhausted::<T>(vector.len().saturating_add(more)))
 }
 
-/// Notes that `len` elements were taken. The headroom is never touched, so looking takes microseconds.
+/// Notes that `len` elements were taken.
 fn leaves_headroom<T>(len: usize) -> bool {
     let taken = TAKEN_SINCE_LOOK.get().saturating_add(len * size_of::<T>());
-    let mut probe = Vec::<u8>::new();
-    let is_left = taken < BETWEEN_LOOKS || std::hint::black_box(&mut probe).try_reserve(HEADROOM).is_ok();
-    std::hint::black_box(&probe);
+    let is_left = taken < BETWEEN_LOOKS || has_room(0);
     // After a refusal, every allocation looks again.
     TAKEN_SINCE_LOOK.set(if taken >= BETWEEN_LOOKS && is_left { 0 } else { taken });
     is_left

@@ -1,6 +1,6 @@
 //! What to decode of an image, and into what form.
 
-use crate::{ChannelOrder, Result, SampleType, ensure};
+use crate::{ChannelOrder, Result, SampleType, bail, ensure};
 
 /// A rectangle of pixels, counted from the picture's top left corner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -147,6 +147,56 @@ impl DecodeOptions {
         Self { scale: scale.to_vec(), offset: offset.to_vec(), ..self }
     }
 
+    /// Gives `(sample * scale + offset - mean) / std`, in place of any scale and offset so far.
+    ///
+    /// Each has no value, one for all channels, or one for each. They are rounded to `f32` only once they
+    /// have been joined into one [`scale`](Self::scale) and [`offset`](Self::offset).
+    pub fn with_normalisation(
+        self,
+        scale: &[f64],
+        offset: &[f64],
+        mean: &[f64],
+        std: &[f64],
+    ) -> Result<Self> {
+        let lists = [("scale", scale), ("offset", offset), ("mean", mean), ("std", std)];
+        let lists: Vec<_> = lists.into_iter().filter(|(_, list)| list.len() > 1).collect();
+        if let Some([(one, first), (other, second)]) =
+            lists.array_windows().find(|[a, b]| a.1.len() != b.1.len())
+        {
+            let counts = format!("{one} has {}, {other} has {}", first.len(), second.len());
+            bail!(InvalidArgument, "expected one number, or one for each channel, but {counts}");
+        }
+        ensure!(!std.contains(&0.0), InvalidArgument, "std must not be 0");
+        let divided = |value: f64, channel| (value / of_channel(std, channel, 1.0)) as f32;
+        let factor = |channel| divided(of_channel(scale, channel, 1.0), channel);
+        let term =
+            |channel| divided(of_channel(offset, channel, 0.0) - of_channel(mean, channel, 0.0), channel);
+        let scale: Vec<_> = (0..scale.len().max(std.len())).map(factor).collect();
+        let offset: Vec<_> = (0..offset.len().max(mean.len()).max(std.len())).map(term).collect();
+        ensure!(
+            scale.iter().chain(&offset).all(|value| value.is_finite()),
+            InvalidArgument,
+            "scale / std and (offset - mean) / std must be finite as float32"
+        );
+        Ok(Self { scale, offset, ..self })
+    }
+
+    /// Puts `sample * slope + intercept`, such as DICOM's rescale, before the scale and offset so far.
+    #[must_use]
+    pub fn with_rescale(self, slope: f32, intercept: f32) -> Self {
+        let joined = |channel| {
+            let [scale, offset] = self.scale_offset(channel);
+            (slope * scale, intercept * scale + offset)
+        };
+        let (scale, offset) = (0..self.scale.len().max(self.offset.len()).max(1)).map(joined).unzip();
+        Self { scale, offset, ..self }
+    }
+
+    /// One channel's scale and offset.
+    pub(crate) fn scale_offset(&self, channel: usize) -> [f32; 2] {
+        [of_channel(&self.scale, channel, 1.0), of_channel(&self.offset, channel, 0.0)]
+    }
+
     /// The region to decode of a picture of this size, checked to lie inside it.
     #[doc(hidden)]
     pub fn region_within(&self, width: u32, height: u32) -> Result<Region> {
@@ -159,5 +209,32 @@ impl DecodeOptions {
             "the region {region} is not inside the {width}x{height} picture"
         );
         Ok(region)
+    }
+}
+
+/// A channel's value from a list that has none, one for all channels, or one for each.
+fn of_channel<T: Copy>(values: &[T], channel: usize, neutral: T) -> T {
+    values.get(channel).or(values.first()).copied().unwrap_or(neutral)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rescale_comes_before_the_normalisation() {
+        let options = DecodeOptions::new().with_normalisation(&[0.5], &[], &[1.0, 3.0], &[0.25]).unwrap();
+        assert_eq!([options.scale_offset(0), options.scale_offset(1)], [[2.0, -4.0], [2.0, -12.0]]);
+        let options = options.with_rescale(3.0, 10.0);
+        assert_eq!([options.scale_offset(0), options.scale_offset(1)], [[6.0, 16.0], [6.0, 8.0]]);
+        assert_eq!(DecodeOptions::new().with_normalisation(&[], &[], &[], &[]), Ok(DecodeOptions::new()));
+    }
+
+    #[test]
+    fn a_normalisation_without_meaning_is_refused() {
+        for (std, words) in [(&[1.0, 2.0][..], "std has 2"), (&[0.0], "not be 0"), (&[1e-60], "finite")] {
+            let error = DecodeOptions::new().with_normalisation(&[], &[], &[0.0; 3], std).unwrap_err();
+            assert!(error.message().contains(words), "{error}");
+        }
     }
 }

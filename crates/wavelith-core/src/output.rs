@@ -81,12 +81,7 @@ impl Output {
                 "{given} {name} values for {count} channel(s)"
             );
         }
-        let pick = |values: &[f32], index: usize| values.get(index).or(values.first()).copied();
-        let affine = (0..if converts { count } else { 0 })
-            .map(|index| {
-                [pick(&options.scale, index).unwrap_or(1.0), pick(&options.offset, index).unwrap_or(0.0)]
-            })
-            .collect();
+        let affine = (0..if converts { count } else { 0 }).map(|index| options.scale_offset(index)).collect();
         let layout = match sizes.first() {
             Some(&(width, height)) if !options.raw => {
                 SurfaceLayout::new(width, height, count, sample, options.order)?

@@ -92,6 +92,8 @@ mod sealed {
         fn deleter(&self) -> Option<unsafe extern "C" fn(*mut Self)>;
         /// The tensor and its flags, if they have a layout that is known.
         fn contents(&self) -> Option<(&DLTensor, u64)>;
+        /// Only for a structure that has `contents`.
+        fn tensor_mut(&mut self) -> &mut DLTensor;
     }
 }
 
@@ -115,6 +117,10 @@ impl sealed::Managed for DLManagedTensorVersioned {
     fn contents(&self) -> Option<(&DLTensor, u64)> {
         (self.version[0] == VERSION[0]).then_some((&self.dl_tensor, self.flags))
     }
+
+    fn tensor_mut(&mut self) -> &mut DLTensor {
+        &mut self.dl_tensor
+    }
 }
 
 impl Managed for DLManagedTensor {}
@@ -134,6 +140,10 @@ impl sealed::Managed for DLManagedTensor {
     fn contents(&self) -> Option<(&DLTensor, u64)> {
         Some((&self.dl_tensor, 0))
     }
+
+    fn tensor_mut(&mut self) -> &mut DLTensor {
+        &mut self.dl_tensor
+    }
 }
 
 /// Owns a managed tensor, and calls its deleter on drop.
@@ -152,6 +162,19 @@ impl<M: Managed> Owned<M> {
     /// `managed` is a valid tensor whose deleter nobody else will call.
     pub unsafe fn from_raw(managed: NonNull<M>) -> Self {
         Self(managed)
+    }
+
+    /// The same bits as another type of the same size, such as one that the producer has no name for.
+    pub fn with_data_type(mut self, data_type: DataType) -> Result<Self> {
+        // SAFETY: the tensor is valid and ours.
+        let managed = unsafe { self.0.as_mut() };
+        match managed.contents() {
+            Some((tensor, _)) if tensor.dtype.bytes()? == data_type.bytes()? => {
+                managed.tensor_mut().dtype = data_type;
+                Ok(self)
+            }
+            _ => invalid(format!("the tensor cannot be read as {data_type:?}")),
+        }
     }
 
     /// Gives the tensor up. Its new owner must call the deleter.

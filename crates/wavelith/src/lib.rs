@@ -28,6 +28,7 @@ mod gpu;
 mod image_hooks;
 mod item;
 mod mosaic;
+mod stack;
 mod threads;
 
 pub use batch::DecodedBatch;

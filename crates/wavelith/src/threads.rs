@@ -1,14 +1,43 @@
 //! A thread pool that starts on first use, and again in a forked child.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::io;
+use std::sync::mpsc::{self, RecvTimeoutError, SendError, SyncSender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use wavelith_core::{Result, error};
+use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
+use wavelith_core::{Result, error, memory};
 
 /// Short enough for Ctrl-C to feel immediate.
 const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Ample for the queues and thread-local data that joining a pool allocates.
+const BYTES_TO_JOIN: usize = 64 << 10;
+
+/// Starts a thread that sleeps until it is sent its place in a pool, and ends if the sender is dropped.
+fn start_thread(index: usize) -> io::Result<SyncSender<Option<ThreadBuilder>>> {
+    if !memory::has_room(index * BYTES_TO_JOIN) {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
+    let (sender, receiver) = mpsc::sync_channel(0);
+    let builder = std::thread::Builder::new().name(format!("wavelith-{index}"));
+    builder.spawn(move || receiver.into_iter().flatten().for_each(ThreadBuilder::run))?;
+    // This returns once the thread runs, and so has taken the memory that it needs.
+    sender.send(None).map_err(has_ended)?;
+    Ok(sender)
+}
+
+fn has_ended<T>(_: SendError<T>) -> io::Error {
+    io::Error::other("a thread ended as it started")
+}
+
+/// Threads start one at a time, since one that finds no memory as it starts hangs or aborts the process.
+fn start_pool(count: usize) -> io::Result<ThreadPool> {
+    let count = count.min(rayon::max_num_threads());
+    let threads = (0..count).map(start_thread).collect::<io::Result<Vec<_>>>()?;
+    let join = |place: ThreadBuilder| threads[place.index()].send(Some(place)).map_err(has_ended);
+    ThreadPoolBuilder::new().num_threads(count).spawn_handler(join).build().map_err(io::Error::other)
+}
 
 /// A pool and the process whose threads it has.
 #[derive(Debug)]
@@ -83,9 +112,9 @@ impl Threads {
         Ok(match current {
             Some(started) => started,
             None => {
-                let builder = ThreadPoolBuilder::new().thread_name(|index| format!("wavelith-{index}"));
-                let pool = builder.num_threads(self.count()).build();
-                let pool = pool.map_err(|cause| error!(OutOfMemory, "cannot start threads: {cause}"))?;
+                let count = self.count();
+                let pool = start_pool(count)
+                    .map_err(|cause| error!(OutOfMemory, "cannot start {count} threads: {cause}"))?;
                 let started = Arc::new(Started { process, pool: Some(pool) });
                 *slot() = Some(started.clone());
                 started

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 use wavelith_core::{
-    Backend, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result, SurfaceLayout, ensure, error,
+    Backend, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, ensure, error,
 };
 use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, CudaDeviceBuffer, CudaError, Stream};
 
@@ -39,12 +39,7 @@ const MIN_COMPUTE_CAPABILITY: (u32, u32) = (7, 5);
 /// The decoder's error for one of the runtime.
 #[doc(hidden)]
 pub fn device_error(error: CudaError) -> Error {
-    let kind = match error {
-        _ if error.is_out_of_memory() => ErrorKind::OutOfMemory,
-        CudaError::InvalidArgument(_) => ErrorKind::InvalidArgument,
-        _ => ErrorKind::Device,
-    };
-    Error::new(kind, error.to_string())
+    error.into()
 }
 
 /// Decodes batches of images on one GPU.
