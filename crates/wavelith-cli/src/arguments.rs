@@ -87,7 +87,7 @@ pub struct Decode {
     /// Files, or folders of them. Formats are told by content
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// A file, or a folder (existing, or ending in /) that gets <stem>.<format> for each input
+    /// A file, - for standard output, or a folder (existing, or ending in /) that gets <stem>.<format> for each input
     #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
     /// The output format [default: OUT's extension, or tiff for a folder]

@@ -1,7 +1,8 @@
 //! `wavelith decode`: one thread opens files and groups them, and a few decode and write the groups.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
@@ -11,7 +12,7 @@ use wavelith::{DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile
 use crate::Stop;
 use crate::arguments::Decode;
 use crate::inputs::{self, Input};
-use crate::output::{OutputFormat, Picture};
+use crate::output::{OutputFormat, Picture, is_standard_output};
 use crate::report::Report;
 
 /// Groups in work at once, so that one is read while another is decoded and a third is written.
@@ -20,8 +21,10 @@ const WORKERS: usize = 3;
 const GROUP_BYTES: u64 = 128 << 20;
 /// The files in a group. All groups together stay under the smallest usual limit of 256 open files.
 const GROUP_FILES: usize = 56;
-/// The planes in one call of the decoder, which holds the plans of all.
+/// The planes in a group, and in one call of the decoder, which holds the plans of all.
 const BATCH_PLANES: usize = 4096;
+/// Threads that write: one for each file of a group.
+const MAX_WRITERS: usize = GROUP_FILES;
 /// The planes in one output file.
 const MAX_PLANES: usize = 1 << 20;
 /// Warnings shown for one file.
@@ -34,7 +37,16 @@ struct Task<'a> {
     output: PathBuf,
     /// The planes to stack, unless one frame or plane was chosen.
     planes: usize,
+    /// About the bytes of their pixels.
     bytes: u64,
+}
+
+impl Task<'_> {
+    fn fits_beside(&self, group: &[Self]) -> bool {
+        group.len() < GROUP_FILES
+            && self.bytes <= GROUP_BYTES - group.iter().map(|task| task.bytes).sum::<u64>()
+            && self.planes <= BATCH_PLANES - group.iter().map(|task| task.planes).sum::<usize>()
+    }
 }
 
 /// Chooses the output of each input.
@@ -51,13 +63,18 @@ impl<'a> Names<'a> {
     fn new(arguments: &'a Decode) -> Result<Self, Stop> {
         let output = &arguments.output;
         let last = output.as_os_str().as_encoded_bytes().last();
-        let into_folder = output.is_dir() || last.is_some_and(|&byte| std::path::is_separator(byte.into()));
+        let is_folder = output.is_dir() || last.is_some_and(|&byte| std::path::is_separator(byte.into()));
+        let into_folder = is_folder && !is_standard_output(output);
         let usage = |problem: &str| Stop::Usage(format!("{}: {problem}", output.display()));
+        if is_standard_output(output) && std::io::stdout().is_terminal() {
+            return Err(usage("standard output is a terminal; send it to a file or a pipe"));
+        }
         if !into_folder && (arguments.files.len() > 1 || arguments.files[0].is_dir()) {
             return Err(usage("several inputs need a folder as output; end its name with /"));
         }
         let format = match (arguments.format, OutputFormat::of(output)) {
             (chosen, _) if into_folder => chosen.unwrap_or(OutputFormat::Tiff),
+            (None, _) if is_standard_output(output) => return Err(usage("standard output needs --format")),
             (Some(chosen), Some(named)) if chosen != named => return Err(usage("its extension contradicts --format")),
             (chosen, named) => chosen.or(named).ok_or_else(|| {
                 usage("end the output's name in .png, .tiff, .npy or .npz, or in / for a folder, or give --format")
@@ -118,7 +135,6 @@ impl<'a> Run<'a> {
     fn task(&self, path: &'a Path, file: &ImageFile, names: &mut Names<'a>) -> Result<Task<'a>> {
         let Decode { frame, plane, level, series, .. } = *self.arguments;
         let file = file.series(series.unwrap_or(0))?;
-        let (level, options) = (file.level(level)?, &self.options);
         let planes = if frame.or(plane).is_some() { 1 } else { file.planes() };
         if planes > 1 && self.format == OutputFormat::Png {
             let advice = "choose one with --plane or --frame, or write tiff or npy";
@@ -128,19 +144,11 @@ impl<'a> Run<'a> {
             let advice = "choose one with --plane or --frame";
             return Err(refusal(format!("it has {planes} planes, over the limit of {MAX_PLANES}; {advice}")));
         }
-        let whole = if frame.is_some() { level.tile_size() } else { (level.width(), level.height()) };
-        let (width, height) = options.region.map_or(whole, |region| (region.width, region.height));
-        let reduced = |len: u32| u64::from(len).div_ceil(1 << options.reduce.min(32));
-        // Damage that hides the pixel type is reported by the decoding itself.
-        let pixel = file.info().map_or(1, |info| info.channels * info.sample_type.size());
-        let bytes = (reduced(width) * reduced(height)).saturating_mul(pixel as u64 * planes as u64);
-        if planes > 1 && bytes > options.max_bytes {
-            let advice = "choose one with --plane, or raise --max-bytes";
-            let limit = options.max_bytes;
-            return Err(refusal(format!(
-                "its {planes} planes take {bytes} bytes, over the limit of {limit}; {advice}"
-            )));
-        }
+        let bytes = if planes > 1 {
+            file.stack_layout(level, &self.options)?.byte_len() as u64
+        } else {
+            self.about_bytes(&file)?
+        };
         let output = names.claim(path)?;
         let decodable = |index| file.series(index).is_ok_and(|other| other.info().is_ok());
         if series.or(frame).is_none() && (1..file.series_count().min(8)).any(decodable) {
@@ -149,6 +157,20 @@ impl<'a> Run<'a> {
                 .warn(path, format_args!("decoding the first of {count} series; choose with --series"));
         }
         Ok(Task { path, file, output, planes, bytes })
+    }
+
+    /// About the bytes of one plane or frame. The exact number would mean parsing the whole file twice.
+    fn about_bytes(&self, file: &ImageFile) -> Result<u64> {
+        let level = file.level(self.arguments.level)?;
+        let (width, height) = match (self.options.region, self.arguments.frame) {
+            (Some(region), _) => (region.width, region.height),
+            (None, Some(_)) => level.tile_size(),
+            (None, None) => (level.width(), level.height()),
+        };
+        let pixels = (u64::from(width) * u64::from(height)).unbounded_shr(2 * u32::from(self.options.reduce));
+        // Damage that hides the pixel type is reported by the decoding itself.
+        let pixel = file.info().map_or(1, |info| info.channels * info.sample_type.size());
+        Ok(pixels.saturating_mul(pixel as u64))
     }
 
     fn items<'t>(&self, task: &'t Task) -> impl Iterator<Item = Item<'t>> + use<'t> {
@@ -162,23 +184,15 @@ impl<'a> Run<'a> {
 
     /// Each task's planes, or its first failure.
     fn decode(&self, group: &[Task]) -> Vec<Result<Vec<DecodedImage>>> {
-        let mut stacks: Vec<Result<Vec<_>>> = group.iter().map(|_| Ok(Vec::new())).collect();
-        let mut left =
-            group.iter().enumerate().flat_map(|(at, task)| self.items(task).map(move |item| (at, item)));
-        loop {
-            let (owners, items): (Vec<_>, Vec<_>) =
-                left.by_ref().filter(|&(at, _)| stacks[at].is_ok()).take(BATCH_PLANES).unzip();
-            if items.is_empty() {
-                return stacks;
-            }
-            for (at, image) in owners.into_iter().zip(self.decoder.decode_batch(&items, &self.options)) {
-                match (&mut stacks[at], image) {
-                    (Ok(stack), Ok(image)) => stack.push(image),
-                    (stack @ Ok(_), Err(error)) => *stack = Err(error),
-                    (Err(_), _) => {}
-                }
-            }
+        let items: Vec<_> = group.iter().flat_map(|task| self.items(task)).collect();
+        let images =
+            items.chunks(BATCH_PLANES).flat_map(|batch| self.decoder.decode_batch(batch, &self.options));
+        // Only a task that is alone takes several calls, and it stops at a failure.
+        if let [_] = group {
+            return vec![images.collect()];
         }
+        let mut images: VecDeque<_> = images.collect();
+        group.iter().map(|task| images.drain(..task.planes).collect()).collect()
     }
 
     fn work(&self, group: &[Task]) {
@@ -229,9 +243,8 @@ impl<'a> Run<'a> {
         let mut tasks = tasks.peekable();
         while tasks.peek().is_some() {
             self.work_through(std::iter::from_fn(|| {
-                let (mut group, mut room) = (Vec::new(), GROUP_BYTES);
-                while let Some(task) = tasks.next_if(|task| task.bytes <= room && group.len() < GROUP_FILES) {
-                    room -= task.bytes;
+                let mut group = Vec::new();
+                while let Some(task) = tasks.next_if(|task| task.fits_beside(&group)) {
                     group.push(task);
                 }
                 (!group.is_empty()).then_some(group)
@@ -252,8 +265,8 @@ pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
         made.map_err(|error| Error::from(error).context(arguments.output.display()))?;
     }
     names.protect(&inputs);
-    let writers =
-        rayon::ThreadPoolBuilder::new().num_threads(decoder.threads().min(inputs.len()).max(1)).build();
+    let writers = decoder.threads().min(inputs.len()).clamp(1, MAX_WRITERS);
+    let writers = rayon::ThreadPoolBuilder::new().num_threads(writers).build();
     let writers = writers.map_err(std::io::Error::other)?;
     let run = Run { arguments, options: arguments.options(), format: names.format, decoder, writers, report };
     report.with_progress(inputs.len(), || run.all(&inputs, names));

@@ -3,7 +3,6 @@
 //! It is a thin front over the `wavelith` crate: it finds inputs, writes outputs and reports. A
 //! failed input gets one line and no output, and the others go on. All text from files and file names
 //! passes through one place that keeps control characters off the terminal.
-#![forbid(unsafe_code)]
 
 mod arguments;
 mod bench;

@@ -3,17 +3,29 @@
 mod numpy;
 mod png;
 mod tiff;
+mod whole;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use wavelith::{ChannelOrder, ColourSpace, DecodedImage, Error, ErrorKind, ImageInfo, Result, SurfaceLayout};
 
 use crate::inputs::has_extension;
 
-type Sink = BufWriter<File>;
+const BUFFER_LEN: usize = 64 << 10;
+
+type Sink<'a> = BufWriter<&'a mut dyn Write>;
+
+pub fn is_standard_output(path: &Path) -> bool {
+    ["-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].iter().any(|name| path.as_os_str() == *name)
+}
+
+/// Whether `path` is a pipe, a device or an inherited descriptor, which must be written to and not replaced.
+fn is_stream(path: &Path) -> bool {
+    ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start))
+        || fs::metadata(path).is_ok_and(|existing| !existing.is_file())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
@@ -106,34 +118,40 @@ impl OutputFormat {
         if self != Self::Npz && picture.layout.shape().is_none() {
             return Err(unfit("its raw components differ in size, which only npz can hold".into()));
         }
-        let write = match self {
-            Self::Png => png::check(picture).map(|()| png::write)?,
-            Self::Tiff => tiff::write,
-            Self::Npy => numpy::write_npy,
-            Self::Npz => numpy::write_npz,
+        if self == Self::Png {
+            png::check(picture)?;
+        }
+        let written = if is_standard_output(path) {
+            self.write_stream(picture, &mut io::stdout().lock())
+        } else if is_stream(path) {
+            File::options().append(true).open(path).and_then(|mut file| self.write_stream(picture, &mut file))
+        } else {
+            whole::write(path, |file| self.write_file(picture, file))
         };
-        let written = write_atomically(path, |sink| write(picture, sink));
         written.map_err(|error| Error::from(error).context(format!("cannot write {}", path.display())))
     }
-}
 
-/// Writes beside `path` and renames, so that a failure leaves whatever was there.
-fn write_atomically(path: &Path, write: impl FnOnce(&mut Sink) -> io::Result<()>) -> io::Result<()> {
-    static SERIAL: AtomicU64 = AtomicU64::new(0);
-    let fill = |file| {
-        let mut sink = BufWriter::with_capacity(64 << 10, file);
-        write(&mut sink).and_then(|()| sink.flush())
-    };
-    let target = match fs::metadata(path) {
-        // Renaming would replace a pipe or a device, where it should be written to.
-        Ok(existing) if !existing.is_file() => return fill(File::create(path)?),
-        Ok(_) => path.canonicalize()?,
-        Err(_) => path.to_owned(),
-    };
-    let serial = SERIAL.fetch_add(1, Ordering::Relaxed);
-    let temporary = target.with_file_name(format!(".wavelith-{}-{serial}.tmp", std::process::id()));
-    let file = File::create_new(&temporary)?;
-    fill(file).and_then(|()| fs::rename(&temporary, target)).inspect_err(|_| {
-        let _ = fs::remove_file(&temporary);
-    })
+    fn write_file(self, picture: &Picture, file: &mut File) -> io::Result<()> {
+        match self {
+            Self::Tiff => tiff::write(picture, file),
+            _ => self.write_stream(picture, file),
+        }
+    }
+
+    fn write_stream(self, picture: &Picture, stream: &mut dyn Write) -> io::Result<()> {
+        let mut sink = BufWriter::with_capacity(BUFFER_LEN, stream);
+        match self {
+            Self::Png => png::write(picture, &mut sink)?,
+            Self::Npy => numpy::write_npy(picture, &mut sink)?,
+            Self::Npz => numpy::write_npz(picture, &mut sink)?,
+            // The encoder goes back to fill in offsets, which a stream does not allow.
+            Self::Tiff => {
+                let mut file = tempfile::tempfile()?;
+                tiff::write(picture, &mut file)?;
+                file.rewind()?;
+                io::copy(&mut file, &mut sink)?;
+            }
+        }
+        sink.flush()
+    }
 }

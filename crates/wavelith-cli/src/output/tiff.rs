@@ -1,29 +1,32 @@
 //! Uncompressed TIFF output, of any sample type and number of channels.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 
 use tiff::encoder::{TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
 use tiff::tags::{ExtraSamples, PhotometricInterpretation, SampleFormat, Tag, Type};
 use tiff::{TiffError, TiffResult};
 use wavelith::ColourSpace;
 
-use super::{Picture, Sink};
+use super::{BUFFER_LEN, Picture};
 
 const STRIP_LEN: usize = 1 << 20;
 /// Files with more bytes of pixels are BigTIFF. This leaves room for the directories.
 const MAX_CLASSIC_LEN: u64 = 7 << 29;
 
-pub(super) fn write(picture: &Picture, sink: &mut Sink) -> io::Result<()> {
+pub(super) fn write(picture: &Picture, file: &mut File) -> io::Result<()> {
     let len = picture.planes.len() as u64 * picture.layout.byte_len() as u64;
     let write =
         if len > MAX_CLASSIC_LEN { write_pages::<TiffKindBig> } else { write_pages::<TiffKindStandard> };
-    write(picture, sink).map_err(|error| match error {
+    let mut sink = BufWriter::with_capacity(BUFFER_LEN, file);
+    write(picture, &mut sink).map_err(|error| match error {
         TiffError::IoError(error) => error,
         other => io::Error::other(other),
-    })
+    })?;
+    sink.flush()
 }
 
-fn write_pages<K: TiffKind>(picture: &Picture, sink: &mut Sink) -> TiffResult<()> {
+fn write_pages<K: TiffKind>(picture: &Picture, sink: &mut BufWriter<&mut File>) -> TiffResult<()> {
     let layout = picture.layout;
     let (sample, channels) = (layout.sample_type(), layout.channels().len());
     let (photometric, colours) = match picture.colour_space {

@@ -168,3 +168,12 @@ fn memory_that_runs_out_slowly_is_an_error() {
         assert_one_line(&folder.limited(&format!("ulimit -v {}", mebibytes << 10), DECODE), 1, "memory");
     }
 }
+
+#[test]
+fn more_threads_than_memory_can_hold_are_an_error() {
+    let folder = Folder::new("threads", &[("j2k/rgb.jp2", "in")]);
+    for mebibytes in (300..1500).step_by(211) {
+        let cap = format!("ulimit -v {}", mebibytes << 10);
+        assert_one_line(&folder.limited(&cap, "decode in -o out.npy --threads 4096"), 1, "4096 threads");
+    }
+}

@@ -2,6 +2,8 @@
 
 mod crafted;
 mod limits;
+#[cfg(unix)]
+mod outputs;
 
 use std::fs;
 use std::io::Read;
