@@ -47,6 +47,23 @@ def test_stacks_and_series():
     same(imread(CONTAINERS / "scenes.czi", series=1)[1], pattern("uint16", plane=3))
 
 
+def test_each_open_file_is_read_at_its_own_series(tmp_path):
+    tifffile = pytest.importorskip("tifffile", reason="tifffile is not installed")
+    path, pages = tmp_path / "pages.tif", [pattern("uint8", plane=plane) for plane in range(2)]
+    for page in pages:
+        tifffile.imwrite(path, page, append=True, metadata=None, compression="jpeg2000")
+    first, second = (wavelith.open(path, series=series) for series in range(2))
+    same(imread([second, first, path]), np.stack([pages[1], pages[0], pages[0]]))
+    same(imread([second, first], series=1), np.stack([pages[1]] * 2))
+    assert imread([first, second]).name != imread([first, first]).name
+
+
+def test_bfloat16_is_widened_as_imread_widens_it(decoder):
+    array = imread(SLIDE_PATH, chunks=32, dtype="bfloat16", scale=0.3, decoder=decoder)
+    assert array.dtype == np.float32
+    same(array, wavelith.imread(SLIDE_PATH, dtype="bfloat16", scale=0.3))
+
+
 def test_mistakes():
     with pytest.raises(ValueError, match="slide.svs: expected a picture of 35x27"):
         imread([RGB_PATH, SLIDE_PATH]).compute()

@@ -46,6 +46,34 @@ def test_cuda_without_a_driver_is_an_error():
     assert run_python(code, WAVELITH_CUDA_DRIVER="/nowhere/libcuda.so").split() == ["device", "0"]
 
 
+CAPPED = """if True:
+    import resource, numpy, wavelith
+    from common import CUT_BYTES, RGB, RGB_BYTES, SLIDE_PATH, same
+    cpu, slide = wavelith.Decoder("cpu", threads=2), wavelith.open(SLIDE_PATH)
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20),) * 2)
+    try:
+        {}
+    except MemoryError:
+        same(cpu.decode(RGB_BYTES), RGB)
+        print("refused")
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cpu.decode_batch([RGB_BYTES] * 5_000_000)",
+        "cpu.decode_batch([RGB_BYTES] * 100_000)",
+        "cpu.decode_each([CUT_BYTES] * 1_000_000)",
+        "slide.read_regions(numpy.zeros((3_000_000, 2), int), (1, 1), decoder=cpu)",
+        "wavelith.Decoder('cpu', threads=4096).decode(RGB_BYTES)",
+    ],
+)
+def test_too_much_for_a_memory_cap_is_a_memory_error(call):
+    assert run_python(CAPPED.format(call)).split() == ["refused"]
+
+
 def test_the_gil_is_released():
     decoder, out = wavelith.Decoder("cpu", threads=1), np.zeros((400, 70, 130), np.uint8)
     worker = threading.Thread(target=decoder.decode_batch, args=([GRAY_BYTES] * len(out),), kwargs={"out": out})
@@ -111,3 +139,20 @@ def test_the_command(tmp_path):
     assert run("decode", RGB_PATH, "-o", tmp_path / "out.npy") == 0
     same(np.load(tmp_path / "out.npy"), RGB)
     assert (run("info", tmp_path / "absent"), run("nonsense")) == (1, 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_command_and_leaves_no_file(tmp_path, number):
+    imagecodecs = pytest.importorskip("imagecodecs", reason="imagecodecs is not installed")
+    # Only the declared size grows, so this is quick to make and slow to write.
+    small = imagecodecs.jpeg2k_encode(np.full((64, 64), 1 << 15, np.uint16), codecformat="j2k")
+    (tmp_path / "in.j2k").write_bytes(small.replace((64).to_bytes(4) * 2, (10_000).to_bytes(4) * 2))
+    command = [sys.executable, "-m", "wavelith", "decode", "in.j2k", "-o", "out.png", "--device", "cpu"]
+    # A test that runs in the background would pass on an ignored SIGINT.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, cwd=tmp_path) as program:
+        signal.signal(signal.SIGINT, before)
+        while len(list(tmp_path.iterdir())) == 1 and program.poll() is None:
+            time.sleep(0.001)
+        program.send_signal(number)
+    assert (program.returncode, [path.name for path in tmp_path.iterdir()]) == (-number, ["in.j2k"])

@@ -4,12 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from common import GRAY_BYTES, RGB, RGB_BYTES, same
+from common import CONTAINERS, GRAY_BYTES, RGB, RGB_BYTES, pattern, same
 
 zarr = pytest.importorskip("zarr", reason="Zarr is not installed")
 
 
-def store(folder, version, chunk, shape=(27, 35, 3), **configuration):
+def store(folder, version, chunk, shape=(27, 35, 3), dtype="|u1", **configuration):
     """Two chunks along a first axis, of which the second is absent."""
     if version == 3:
         grid = {"name": "regular", "configuration": {"chunk_shape": [1, *shape]}}
@@ -17,7 +17,7 @@ def store(folder, version, chunk, shape=(27, 35, 3), **configuration):
         metadata = {"node_type": "array", "data_type": "uint8", "chunk_grid": grid, "chunk_key_encoding": keys}
         metadata["codecs"] = [{"name": "wavelith", "configuration": configuration}]
     else:
-        metadata = {"dtype": "|u1", "chunks": [1, *shape], "order": "C", "filters": None}
+        metadata = {"dtype": dtype, "chunks": [1, *shape], "order": "C", "filters": None}
         metadata["compressor"] = {"id": "wavelith", **configuration}
     metadata |= {"zarr_format": version, "shape": [2, *shape], "fill_value": 0}
     (folder / ("zarr.json" if version == 3 else ".zarray")).write_text(json.dumps(metadata))
@@ -38,3 +38,12 @@ def test_a_chunk_of_another_shape_is_an_error(tmp_path):
     for chunk, shape in [(GRAY_BYTES, (27, 35, 3)), (RGB_BYTES, (3, 27, 35))]:
         with pytest.raises(ValueError, match="a chunk holds"):
             store(tmp_path, 3, chunk, shape)[0]
+
+
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
+def test_either_byte_order_has_the_images_values(tmp_path, dtype):
+    chunk, wanted = (CONTAINERS / "ct.dcm").read_bytes(), pattern("int16").astype(dtype)
+    same(store(tmp_path, 2, chunk, (1, 50, 70), dtype)[0, 0], wanted)
+    out = np.empty_like(wanted)
+    pytest.importorskip("wavelith.zarr").Compressor().decode(chunk, out)
+    same(out, wanted)

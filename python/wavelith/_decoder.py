@@ -1,5 +1,6 @@
 """The decoder."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +32,7 @@ def should_raise(on_error: str) -> bool:
 def listed(items: Iterable[Any]) -> Sequence[Any]:
     if isinstance(items, list | tuple):
         return items
-    if isinstance(items, str | bytes | bytearray | memoryview) or not isinstance(items, Iterable):
+    if isinstance(items, str | bytes | bytearray | memoryview | io.IOBase) or not isinstance(items, Iterable):
         raise TypeError(f"expected a list of items, not {type(items).__name__}")
     return list(items)
 
@@ -104,8 +105,8 @@ class Decoder:
         """Decode images of one size and type into one array. This is the fast path.
 
         Args:
-            items: Paths, bytes-like objects, `(path, offset, length)`, open files or `Item`s, in any
-                mix of formats. Bytes are not copied, so leave them unchanged during the call.
+            items: Paths, bytes-like objects, `(path, offset, length)`, file objects, open files or
+                `Item`s, in any mix of formats. Bytes are not copied, so leave them unchanged during the call.
             out: An array to fill, whose type sets `dtype`: a PyTorch or CuPy tensor on the GPU, with
                 any strides, or a contiguous array in host memory.
             stream: A PyTorch or CuPy stream, or its handle. `out` is written after the work that is on
@@ -158,7 +159,7 @@ class Decoder:
         results: list[Pixels | DecodeError] = []
         for index, decoded in enumerate(decode(items, settings_of(options))):
             if isinstance(decoded, DecodeError):
-                error = Labels(items, is_batch=True).error(index, str(decoded), decoded.kind)
+                error = Labels(items, is_batch=True).error(index, decoded)
                 if raises:
                     results.clear()  # The traceback would keep their memory.
                     raise error
@@ -192,7 +193,7 @@ class Decoder:
         except DecodeError as error:
             if error.index is None:
                 raise
-            raise labels.error(error.index, str(error), error.kind) from None
+            raise labels.error(error.index, error) from None
         pixels = Pixels(decoded, labels, raises=raises)
         return pixels.wait() if wait else pixels
 

@@ -1,5 +1,7 @@
 """What goes wrong."""
 
+import functools
+import os
 from typing import Any
 
 
@@ -8,6 +10,7 @@ class DecodeError(Exception):
 
     The error is also a `ValueError` if the request does not fit the image, an `OSError` if reading
     failed, a `MemoryError` if memory ran out, and a `RuntimeError` if the GPU is missing or has failed.
+    Where the system gave a reason, it has that `errno` and its class, such as `FileNotFoundError`.
 
     Attributes:
         kind: `unknown_format`, `truncated`, `corrupt`, `unsupported`, `limit_exceeded`,
@@ -21,7 +24,7 @@ class DecodeError(Exception):
     index: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return error_of, (str(self), self.kind), self.__dict__
+        return error_of, (str(self), self.kind, self.index, errno_of(self)), self.__dict__
 
 
 class DecodeWarning(UserWarning):
@@ -30,19 +33,24 @@ class DecodeWarning(UserWarning):
     __module__ = "wavelith"
 
 
-# Tracebacks give each the one name that callers need to know.
-_CLASSES: dict[str, type[DecodeError]] = {
-    kind: type(DecodeError.__name__, (DecodeError, builtin), {"__module__": DecodeError.__module__})
-    for kind, builtin in [
-        ("invalid_argument", ValueError),
-        ("io", OSError),
-        ("out_of_memory", MemoryError),
-        ("device", RuntimeError),
-    ]
-}
+_BUILTINS = {"invalid_argument": ValueError, "out_of_memory": MemoryError, "device": RuntimeError}
 
 
-def error_of(message: str, kind: str, index: int | None = None) -> DecodeError:
-    error = _CLASSES.get(kind, DecodeError)(message)
+@functools.cache
+def _class_of(builtin: type[Exception] | None) -> type[DecodeError]:
+    # Tracebacks give each the one name that callers need to know. `OSError` would show only its `errno`.
+    members = {"__module__": DecodeError.__module__, "__str__": Exception.__str__}
+    return DecodeError if builtin is None else type(DecodeError.__name__, (DecodeError, builtin), members)
+
+
+def errno_of(error: DecodeError) -> int | None:
+    return error.errno if isinstance(error, OSError) else None
+
+
+def error_of(message: str, kind: str, index: int | None = None, errno: int | None = None) -> DecodeError:
+    # `OSError` chooses the subclass for a number.
+    error = _class_of(type(OSError(errno, "")) if kind == "io" else _BUILTINS.get(kind))(message)
     error.kind, error.index = kind, index
+    if isinstance(error, OSError) and errno is not None:
+        error.errno, error.strerror = errno, os.strerror(errno)
     return error

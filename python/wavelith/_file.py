@@ -1,6 +1,6 @@
 """Open files, and the calls that read one in a single step."""
 
-import io
+import mmap
 import os
 from collections.abc import Sequence
 from typing import IO, Any, Self, Unpack
@@ -12,7 +12,7 @@ from . import _checks, _native
 from ._decoder import Decoder, OnError, shared_decoder
 from ._errors import DecodeError
 from ._facts import Component, Info, Level, Metadata
-from ._items import Item, Patches, Source, path_of
+from ._items import Item, Patches, Source, contents, path_of
 from ._options import Options, settings_of
 from ._pixels import Labels, Pixels
 
@@ -22,10 +22,10 @@ def anchored(source: Any) -> Any:
     if isinstance(source, ImageFile):
         return source.source
     if isinstance(source, str | os.PathLike):
-        return os.path.join(os.getcwd(), source)
+        return os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source)
     if isinstance(source, tuple) and source:
         return anchored(source[0]), *source[1:]
-    return source.read() if isinstance(source, io.IOBase) else source
+    return contents(source) if hasattr(source, "read") and not isinstance(source, mmap.mmap) else source
 
 
 class ImageFile:
@@ -57,7 +57,7 @@ class ImageFile:
         return self._opened
 
     def _named(self, error: DecodeError) -> DecodeError:
-        return Labels([self], is_batch=False).error(0, str(error), error.kind)
+        return Labels([self], is_batch=False).error(0, error)
 
     @property
     def _file(self) -> _native.File:
@@ -187,7 +187,7 @@ class ImageFile:
 
         Args:
             corners: The top left `(x, y)` of each patch, in pixels of `level`.
-            size: `(width, height)`.
+            size: `(width, height)`. `reduce` divides it and the corners separately, rounding up.
             fill: The sample value outside the picture, and where there is no tile.
             decoder: A decoder, or a device whose decoder this process shares.
 
@@ -238,10 +238,11 @@ def imread(
     """
     settings, file = settings_of(options), opened(source, series)
     if plane is None and frame is None and file.planes > 1:
-        # The limit is for the whole stack.
-        limit = _native.default_max_bytes() if settings.max_bytes is None else settings.max_bytes
-        settings = settings._replace(max_bytes=limit // file.planes)
         labels = Labels([Item(file, level=level, plane=each) for each in range(file.planes)], is_batch=True)
+        try:
+            file._file.check_stack(level, settings)
+        except DecodeError as error:
+            raise labels.error(0, error) from None
     else:
         # An open file copies the bytes that it reads, and the decoder only borrows them.
         is_borrowable = path_of(file) is None and file.format == "plain"

@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _checks
+from ._errors import error_of
 
 if TYPE_CHECKING:
     from ._file import ImageFile
@@ -29,7 +30,8 @@ class Item:
         plane: One picture of a stack.
         frame: One stored codestream, uncropped: a DICOM frame, a TIFF tile or a CZI subblock.
         region: `(x, y, width, height)` in pixels of the level, in place of the call's region.
-        fill: The sample value where there is no tile. With it, `region` may leave the picture.
+        fill: The sample value where there is no tile. With it, `region` is a patch of `read_regions`,
+            and may leave the picture.
         rescale: `(slope, intercept)`, applied before the call's `scale`, `offset`, `mean` and `std`.
     """
 
@@ -67,6 +69,19 @@ class Patches(NamedTuple):
     item: Item
     corners: NDArray[np.int64]
     size: tuple[int, int]
+
+
+def contents(file: IO[bytes]) -> bytes:
+    """A file object's bytes from its position on. One that can seek is left there, so it can be used again."""
+    if isinstance(file.read(0), str):
+        raise TypeError("the file object gives text: open it with mode 'rb'")
+    start = file.tell() if hasattr(file, "seekable") and file.seekable() else None
+    data = file.read()
+    if start is not None:
+        file.seek(start)
+    if not data and start != 0:
+        raise error_of("the file object is at its end: seek(0), or open it again", "invalid_argument")
+    return data
 
 
 def path_of(item: object) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
-from . import _checks
+from . import _checks, _native
 
 MAX_REDUCE = 32
 
@@ -64,20 +64,6 @@ def _dtype_name(dtype: Any) -> str:
         raise TypeError(f"dtype must be float16, bfloat16 or float32, not {dtype!r}") from None
 
 
-def _scale_and_offset(options: Options) -> tuple[list[float], list[float]]:
-    neutral = {"scale": 1.0, "offset": 0.0, "mean": 0.0, "std": 1.0}
-    given = {name: _checks.numbers(name, options.get(name)) for name in neutral if options.get(name) is not None}
-    if not given:
-        return [], []
-    if len({len(values) for values in given.values()} - {1}) > 1:
-        counts = ", ".join(f"{name} has {len(values)}" for name, values in given.items())
-        raise ValueError(f"expected one number, or one for each channel, but {counts}")
-    scale, offset, mean, std = (np.array(given.get(name, [value])) for name, value in neutral.items())
-    if not std.all():
-        raise ValueError("std must not be 0")
-    return _checks.numbers("scale / std", scale / std), _checks.numbers("(offset - mean) / std", (offset - mean) / std)
-
-
 def settings_of(options: Options) -> Settings:
     for name in options:
         if name not in Options.__optional_keys__:
@@ -85,7 +71,9 @@ def settings_of(options: Options) -> Settings:
     region, dtype, max_bytes = options.get("region"), options.get("dtype"), options.get("max_bytes")
     layout = _checks.one_of("layout", options.get("layout", "hwc"), "hwc", "nhwc", "chw", "nchw")
     raw = bool(options.get("raw"))
-    scale, offset = _scale_and_offset(options)
+    terms = [(name, options.get(name)) for name in ("scale", "offset", "mean", "std")]
+    lists = [[] if term is None else _checks.numbers(name, term) for name, term in terms]
+    scale, offset = _native.scale_and_offset(*lists)
     return Settings(
         region=None if region is None else _checks.region(region),
         reduce=_checks.integer("reduce", options.get("reduce", 0), most=MAX_REDUCE),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
-from ._errors import DecodeError, DecodeWarning, error_of
+from ._errors import DecodeError, DecodeWarning, errno_of, error_of
 from ._interop import DLPACK_CPU, DLPACK_CUDA, DLPACK_VERSION
 from ._items import ItemLike, Patches, path_of
 
@@ -27,8 +27,8 @@ class Labels(NamedTuple):
             return f"item {index} ({path}): {text}" if path else f"item {index}: {text}"
         return f"{path}: {text}" if path else text
 
-    def error(self, index: int, text: str, kind: str) -> DecodeError:
-        return error_of(self.message(index, text), kind, index if self.is_batch else None)
+    def error(self, index: int, error: DecodeError) -> DecodeError:
+        return error_of(self.message(index, str(error)), error.kind, index if self.is_batch else None, errno_of(error))
 
 
 class Pixels:
@@ -55,7 +55,7 @@ class Pixels:
         if (labels := self._labels) is None:
             return
         errors, notes = self._decoded.wait()
-        self._errors = {index: labels.error(index, str(error), error.kind) for index, error in errors}
+        self._errors = {index: labels.error(index, error) for index, error in errors}
         self._warnings = {}
         for index, text in notes:
             self._warnings.setdefault(index, []).append(text)
@@ -69,7 +69,7 @@ class Pixels:
         if self._raises and self._errors:
             # A new exception, since a stored one would tie this memory into a cycle with its traceback.
             first = next(iter(self._errors.values()))
-            raise error_of(str(first), first.kind, first.index)
+            raise error_of(str(first), first.kind, first.index, errno_of(first))
         return self
 
     @property
@@ -181,9 +181,7 @@ class Pixels:
             capsule = array.__dlpack__(max_version=max_version)
         except TypeError:  # NumPy before 2.1
             capsule = array.__dlpack__()
-        if self.dtype == "bfloat16":
-            _native.mark_bfloat16(capsule)
-        return capsule
+        return _native.as_bfloat16(capsule) if self.dtype == "bfloat16" else capsule
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -37,10 +37,9 @@ def _open(source: Any, series: int, stamp: object) -> ImageFile:
 
 @dataclass(frozen=True)
 class _Chunk:
-    """A task: one region of some layers, each a source and a plane."""
+    """A task: one region of some layers, each a source, a series and a plane."""
 
-    layers: Sequence[tuple[Any, int | None]]
-    series: int
+    layers: Sequence[tuple[Any, int, int | None]]
     stamp: object
     level: int
     size: tuple[int, int]
@@ -52,14 +51,23 @@ class _Chunk:
 
     def __call__(self) -> NDArray[Any]:
         items = []
-        for source, plane in self.layers:
-            file = _open(source, self.series, self.stamp)
+        for source, series, plane in self.layers:
+            file = _open(source, series, self.stamp)
             if [(level.width, level.height) for level in file.levels[self.level :][:1]] != [self.size]:
                 raise ValueError(f"{path_of(source)}: expected a picture of {self.size[0]}x{self.size[1]}")
             items.append(Item(file, level=self.level, plane=plane, region=self.region))
+        decoder = shared_decoder(self.decoder)
+        if self.dtype == "bfloat16":
+            # NumPy has no such array to decode into.
+            return decoder.decode_batch(items, **self.options).numpy().reshape(self.shape)
         out = np.empty(self.shape, self.dtype)
-        shared_decoder(self.decoder).decode_batch(items, out=out, **self.options)
+        decoder.decode_batch(items, out=out, **self.options)
         return out
+
+
+def _series_of(source: Any, chosen: int | None) -> int:
+    own = source.series if isinstance(source, ImageFile) else 0
+    return own if chosen is None else chosen
 
 
 def _stamp(source: Any) -> tuple[int, int]:
@@ -96,6 +104,7 @@ def imread(
     Args:
         source: A path that every worker can read, `(path, offset, length)`, or such an open file. A list
             of these, of one size and type, is stacked along a first axis.
+        series: The series of every source. By default an open file has its own, and a path its first.
         chunks: About the height and width of a chunk, which is rounded to whole tiles. Pictures smaller
             than that are grouped along the first axis.
         decoder: A decoder or a device, of which each worker makes its own. Chunks are dealt in turn to a
@@ -109,17 +118,17 @@ def imread(
     decoders = list(decoder) if isinstance(decoder, Sequence) and not isinstance(decoder, str) else [decoder]
     if not sources or not decoders:
         raise ValueError("expected at least one source and one decoder")
-    first = opened(sources[0], series)
-    info, sources = first.info, [anchored(each) for each in sources]
+    info = opened(sources[0], series).info
+    files = [(anchored(each), _series_of(each, series)) for each in sources]
     level = _checks.integer("level", level, most=len(info.levels) - 1)
     width, height = info.levels[level].width, info.levels[level].height
-    stamp = tokenize([_stamp(each) for each in sources])
+    stamp = tokenize([_stamp(each) for each, _ in files])
 
-    layers: list[tuple[Any, int | None]]
+    layers: list[tuple[Any, int, int | None]]
     if isinstance(source, list):
-        layers = [(each, None) for each in sources]
+        layers = [(*file, None) for file in files]
     else:
-        layers = [(sources[0], plane) for plane in range(info.planes)]
+        layers = [(*files[0], plane) for plane in range(info.planes)]
     tile_width, tile_height = _tile_size(info, level)
     columns = _spans(width, max(1, round(side / tile_width)) * tile_width)
     rows = _spans(height, max(1, round(side / tile_height)) * tile_height)
@@ -127,16 +136,17 @@ def imread(
     channels = [[(0, info.channels)]] if info.channels > 1 else []
     axes = [depths, rows, columns, *channels]
 
-    dtype = settings.dtype or ("float32" if settings.scale else info.dtype)
-    name = f"wavelith-{tokenize(sources, stamp, first.series, level, side, repr(decoders), tuple(settings))}"
+    dtype = settings.dtype or ("float32" if settings.scale or settings.offset else info.dtype)
+    name = f"wavelith-{tokenize(layers, stamp, level, side, repr(decoders), tuple(settings))}"
     graph: dict[Any, Any] = {}
     for index, place in zip(np.ndindex(*map(len, axes)), itertools.cycle(decoders)):
         starts, shape = zip(*(axis[at] for axis, at in zip(axes, index, strict=True)), strict=True)
         region = (starts[2], starts[1], shape[2], shape[1])
         own = layers[starts[0] : starts[0] + shape[0]]
-        chunk = _Chunk(own, first.series, stamp, level, (width, height), region, shape, dtype, place, options)
+        chunk = _Chunk(own, stamp, level, (width, height), region, shape, dtype, place, options)
         graph[name, *index] = (chunk,)
     lengths = tuple(tuple(length for _, length in axis) for axis in axes)
-    stack = Array(graph, name, lengths, meta=np.empty((0,) * len(axes), dtype))
+    meta = np.empty((0,) * len(axes), "float32" if dtype == "bfloat16" else dtype)
+    stack = Array(graph, name, lengths, meta=meta)
     result: Array = stack if isinstance(source, list) or info.planes > 1 else stack[0]
     return result

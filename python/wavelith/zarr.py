@@ -53,9 +53,24 @@ class Codec(ArrayBytesCodec):
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
         pixels = await asyncio.to_thread(imread, chunk_data.as_numpy_array(), layout=self.layout, colour=self.colour)
         shape, dtype = chunk_spec.shape, chunk_spec.dtype.to_native_dtype()
-        if pixels.dtype != dtype or pixels.squeeze().shape != tuple(length for length in shape if length != 1):
+        lengths = tuple(length for length in shape if length != 1)
+        if pixels.dtype.name != dtype.name or pixels.squeeze().shape != lengths:
             raise ValueError(f"a chunk holds {pixels.dtype} {pixels.shape}, but the array's hold {dtype} {shape}")
-        return chunk_spec.prototype.nd_buffer.from_numpy_array(pixels.reshape(shape))
+        return chunk_spec.prototype.nd_buffer.from_numpy_array(pixels.astype(dtype, copy=False).reshape(shape))
+
+
+def _in_byte_order(pixels: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """The same values, in the byte order of `dtype`."""
+    return np.asarray(pixels).astype(pixels.dtype.newbyteorder(np.dtype(dtype).byteorder), copy=False)
+
+
+class _Samples(np.ndarray[Any, Any]):
+    """Zarr 2 never tells a compressor the array's type, but views the result as it. This keeps its values then."""
+
+    def view(self, dtype: Any = None, *others: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        if dtype is None:
+            return np.asarray(self).view(*others, **keywords)
+        return _in_byte_order(self, dtype).view(dtype, *others, **keywords)
 
 
 class Compressor(numcodecs.abc.Codec):  # type: ignore[misc]
@@ -71,5 +86,7 @@ class Compressor(numcodecs.abc.Codec):  # type: ignore[misc]
 
     def decode(self, buf: Any, out: Any = None) -> NDArray[Any]:
         pixels = imread(np.frombuffer(buf, np.uint8), layout=self.layout, colour=self.colour)
-        result: NDArray[Any] = ndarray_copy(pixels, out)
+        if out is None:
+            return pixels.view(_Samples)
+        result: NDArray[Any] = ndarray_copy(_in_byte_order(pixels, getattr(out, "dtype", "u1")), out)
         return result

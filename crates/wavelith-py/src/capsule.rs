@@ -1,7 +1,7 @@
 //! DLPack's Python side: tensors in capsules, and streams as numbers.
 #![allow(unsafe_code, reason = "the protocol passes raw pointers")]
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::ptr::NonNull;
 
 use pyo3::ffi;
@@ -17,21 +17,16 @@ use crate::errors::OrRaise;
 pub trait Named: dlpack::Managed {
     const FRESH: &CStr;
     const USED: &CStr;
-    /// Where its `DLTensor` starts.
-    const TENSOR_OFFSET: usize;
 }
 
 impl Named for DLManagedTensor {
     const FRESH: &CStr = c"dltensor";
     const USED: &CStr = c"used_dltensor";
-    const TENSOR_OFFSET: usize = 0;
 }
 
 impl Named for DLManagedTensorVersioned {
     const FRESH: &CStr = c"dltensor_versioned";
     const USED: &CStr = c"used_dltensor_versioned";
-    /// After the version, the context, the deleter and the flags.
-    const TENSOR_OFFSET: usize = 2 * size_of::<u64>() + 2 * size_of::<usize>();
 }
 
 fn is_versioned(capsule: &Bound<'_, PyCapsule>) -> bool {
@@ -73,47 +68,42 @@ pub fn wrap<M: Named>(py: Python<'_>, owned: Owned<M>) -> PyResult<Bound<'_, PyC
     }
 }
 
+fn take<M: Named>(capsule: &Bound<'_, PyCapsule>) -> PyResult<Owned<M>> {
+    let managed = capsule.pointer_checked(Some(M::FRESH))?;
+    // SAFETY: the capsule is valid, and the name is static.
+    if unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr()) } != 0 {
+        return Err(PyErr::fetch(capsule.py()));
+    }
+    // SAFETY: renaming the capsule made the tensor ours.
+    Ok(unsafe { Owned::from_raw(managed.cast()) })
+}
+
 /// Takes the tensor from a capsule that `__dlpack__(stream=number)` returned.
 pub fn import(capsule: &Bound<'_, PyCapsule>, context: &CudaContext, number: i64) -> PyResult<Tensor> {
-    fn take<M: Named>(capsule: &Bound<'_, PyCapsule>, stream: &Stream) -> PyResult<Tensor> {
-        let managed = capsule.pointer_checked(Some(M::FRESH))?;
-        // SAFETY: the capsule is valid, and the name is static.
-        if unsafe { ffi::PyCapsule_SetName(capsule.as_ptr(), M::USED.as_ptr()) } != 0 {
-            return Err(PyErr::fetch(capsule.py()));
-        }
-        // SAFETY: renaming the capsule made the tensor ours. Its producer was told the stream, and
-        // the caller of `out=` leaves it alone until the decoding is complete.
-        unsafe { Tensor::import(Owned::<M>::from_raw(managed.cast()), stream) }.or_raise(capsule.py())
-    }
     let stream = stream(context, Some(number)).or_raise(capsule.py())?;
     let stream = stream.unwrap_or_else(|| context.default_stream());
-    if is_versioned(capsule) {
-        take::<DLManagedTensorVersioned>(capsule, &stream)
-    } else {
-        take::<DLManagedTensor>(capsule, &stream)
-    }
+    // SAFETY: the producer was told the stream, and the caller of `out=` leaves the tensor alone until
+    // the decoding is complete.
+    let tensor = unsafe {
+        if is_versioned(capsule) {
+            Tensor::import(take::<DLManagedTensorVersioned>(capsule)?, &stream)
+        } else {
+            Tensor::import(take::<DLManagedTensor>(capsule)?, &stream)
+        }
+    };
+    tensor.or_raise(capsule.py())
 }
 
 /// Relabels the 16-bit integers in a capsule from NumPy, which has no bfloat16 to export.
 #[pyfunction]
-pub fn mark_bfloat16(capsule: &Bound<'_, PyCapsule>) -> PyResult<()> {
-    /// The first fields of `DLTensor`.
-    #[repr(C)]
-    struct Head {
-        _data: *mut c_void,
-        _device: [i32; 2],
-        _ndim: i32,
-        dtype: DataType,
+pub fn as_bfloat16<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyCapsule>> {
+    fn relabel<'py, M: Named>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyCapsule>> {
+        let py = capsule.py();
+        wrap(py, take::<M>(capsule)?.with_data_type(DataType::of::<bf16>()).or_raise(py)?)
     }
-    fn head<M: Named>(capsule: &Bound<'_, PyCapsule>) -> PyResult<*mut Head> {
-        Ok(capsule.pointer_checked(Some(M::FRESH))?.as_ptr().wrapping_byte_add(M::TENSOR_OFFSET).cast())
-    }
-    let head = if is_versioned(capsule) {
-        head::<DLManagedTensorVersioned>(capsule)?
+    if is_versioned(capsule) {
+        relabel::<DLManagedTensorVersioned>(capsule)
     } else {
-        head::<DLManagedTensor>(capsule)?
-    };
-    // SAFETY: a capsule of that name holds that structure, and no consumer has it yet.
-    unsafe { (*head).dtype.code = data_type(SampleType::BF16).code };
-    Ok(())
+        relabel::<DLManagedTensor>(capsule)
+    }
 }

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use wavelith::{Backend, CudaBatchDestinationSubmission, DenseCudaBatchLayout, Error, Result};
 
 use crate::errors::{OrRaise, exception};
+use crate::items::allowance;
 use crate::options::Axes;
 
 /// The failures and warnings of a batch, each with the index of its item.
@@ -111,6 +112,7 @@ impl Decoded {
     fn wait<'py>(&self, py: Python<'py>) -> PyResult<Findings<'py>> {
         let report = py.detach(|| self.report.get_or_init(|| self.finish()));
         let report = report.as_ref().map_err(Clone::clone).or_raise(py)?;
+        let _allowance = allowance(py, report.errors.len() + report.warnings.len())?;
         let errors = report.errors.iter().map(|(index, error)| Ok((*index, exception(py, error)?)));
         Ok((errors.collect::<PyResult<_>>()?, report.warnings.clone()))
     }

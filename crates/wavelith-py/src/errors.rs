@@ -2,11 +2,10 @@
 
 use pyo3::prelude::*;
 use wavelith::Error;
-use wavelith::cuda::CudaError;
 
 /// An instance of the subclass of `wavelith.DecodeError` that suits the error.
 pub fn exception<'py>(py: Python<'py>, error: &Error) -> PyResult<Bound<'py, PyAny>> {
-    let arguments = (error.message(), error.kind().name(), error.index());
+    let arguments = (error.message(), error.kind().name(), error.index(), error.raw_os_error());
     py.import("wavelith._errors")?.call_method1("error_of", arguments)
 }
 
@@ -15,14 +14,8 @@ pub trait OrRaise<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T>;
 }
 
-impl<T> OrRaise<T> for Result<T, Error> {
+impl<T, E: Into<Error>> OrRaise<T> for Result<T, E> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
-        self.map_err(|error| exception(py, &error).map_or_else(|failure| failure, PyErr::from_value))
-    }
-}
-
-impl<T> OrRaise<T> for Result<T, CudaError> {
-    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
-        self.map_err(wavelith_gpu::device_error).or_raise(py)
+        self.map_err(|error| exception(py, &error.into()).map_or_else(|failure| failure, PyErr::from_value))
     }
 }

@@ -6,6 +6,7 @@ use wavelith::ImageFile;
 
 use crate::errors::OrRaise;
 use crate::items::Source;
+use crate::options::Settings;
 
 #[derive(IntoPyObject)]
 struct Level {
@@ -96,6 +97,12 @@ impl File {
 
     fn rescale(&self, frame: usize) -> Option<(f64, f64)> {
         self.0.metadata().rescale(frame).map(Into::into)
+    }
+
+    /// Raises unless all planes of the level may be decoded into one array.
+    fn check_stack(&self, py: Python<'_>, level: usize, settings: Settings) -> PyResult<()> {
+        let options = settings.into_options()?;
+        py.detach(|| self.0.stack_layout(level, &options)).map(drop).or_raise(py)
     }
 
     fn levels(&self) -> Vec<Level> {

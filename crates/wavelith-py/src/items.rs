@@ -10,9 +10,21 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
 use wavelith::{DecodeOptions, ImageFile, Item, Region};
+use wavelith_core::memory::Allowance;
 
 use crate::buffer::Buffer;
+use crate::errors::OrRaise;
 use crate::file::File;
+
+/// Ample for the small allocations of one item, from its entry here to its result or its exception.
+const BYTES_PER_ITEM: usize = 2 << 10;
+
+/// Raises `MemoryError` for a list so long that the process would otherwise abort halfway through it.
+pub fn allowance(py: Python<'_>, items: usize) -> PyResult<Allowance> {
+    Allowance::new(items, BYTES_PER_ITEM)
+        .map_err(|error| error.context(format!("{items} items")))
+        .or_raise(py)
+}
 
 /// Where a file is. It keeps the Python object's memory alive while the GIL is released.
 pub enum Source {
@@ -48,11 +60,14 @@ impl Source {
         }
         match PyUntypedBuffer::get(object) {
             Ok(buffer) => Buffer::new(buffer).map(Self::Buffer),
-            Err(error) if error.is_instance_of::<PyTypeError>(py) => Err(PyTypeError::new_err(format!(
-                "expected a path, a bytes-like object, (path, offset, length) or an ImageFile, not {}",
+            Err(error) if !error.is_instance_of::<PyTypeError>(py) => Err(error),
+            Err(_) if object.hasattr(intern!(py, "read"))? => {
+                Ok(Self::Bytes(py.import("wavelith._items")?.call_method1("contents", (object,))?.extract()?))
+            }
+            Err(_) => Err(PyTypeError::new_err(format!(
+                "expected a path, a bytes-like object, (path, offset, length), a file object or an ImageFile, not {}",
                 object.get_type().name()?
             ))),
-            Err(error) => Err(error),
         }
     }
 
@@ -92,15 +107,7 @@ impl Part {
                 Some(batch.clone().with_region(Region::new(x.try_into()?, y.try_into()?, width, height)));
         }
         if let Some((slope, intercept)) = choice.rescale {
-            // The batch's scale and offset apply to the rescaled samples.
-            let pick = |values: &[f32], channel: usize| values.get(channel).or(values.first()).copied();
-            let composed = |channel| {
-                let scale = pick(&batch.scale, channel).unwrap_or(1.0);
-                (slope * scale, intercept * scale + pick(&batch.offset, channel).unwrap_or(0.0))
-            };
-            let own = options.get_or_insert_with(|| batch.clone());
-            (own.scale, own.offset) =
-                (0..batch.scale.len().max(batch.offset.len()).max(1)).map(composed).unzip();
+            options = Some(options.unwrap_or_else(|| batch.clone()).with_rescale(slope, intercept));
         }
         Ok(Self { choice, options })
     }
@@ -155,6 +162,7 @@ pub struct Items {
     entries: Vec<Entry>,
     /// With one entry: the corners of its patches, and their size.
     patches: Option<(Vec<i64>, (u32, u32))>,
+    _allowance: Allowance,
 }
 
 impl Items {
@@ -164,16 +172,18 @@ impl Items {
         let py = items.py();
         if items.is_instance(PATCHES.import(py, "wavelith._items", "Patches")?)? {
             let Patches { item, corners, size } = items.extract()?;
+            let _allowance = allowance(py, corners.item_count() / 2)?;
             let entries = vec![Entry::new(&item, options)?];
-            return Ok(Self { entries, patches: Some((corners.to_vec(py)?, size)) });
+            return Ok(Self { entries, patches: Some((corners.to_vec(py)?, size)), _allowance });
         }
+        let _allowance = allowance(py, items.len()?)?;
         let mut entries = Vec::with_capacity(items.len()?);
         for item in items.try_iter()? {
             entries.push(Entry::new(&item?, options).inspect_err(|error| {
                 let _ = error.add_note(py, format!("in item {}", entries.len()));
             })?);
         }
-        Ok(Self { entries, patches: None })
+        Ok(Self { entries, patches: None, _allowance })
     }
 
     pub fn to_vec(&self) -> Vec<Item<'_>> {

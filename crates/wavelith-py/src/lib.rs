@@ -30,11 +30,12 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        capsule::mark_bfloat16,
+        capsule::as_bfloat16,
         decoded::Decoded,
         decoder::Decoder,
         file::File,
         memory::{DeviceMemory, HostMemory},
+        options::scale_and_offset,
     };
 
     #[pymodule_export]
@@ -43,11 +44,6 @@ mod _native {
     #[pyfunction]
     fn run_program(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
         py.detach(|| wavelith_cli::run(arguments))
-    }
-
-    #[pyfunction]
-    fn default_max_bytes() -> u64 {
-        wavelith::DecodeOptions::new().max_bytes
     }
 
     #[pyfunction]

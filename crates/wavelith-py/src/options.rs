@@ -31,6 +31,20 @@ pub fn sample_type_of_tensor(given: DataType) -> PyResult<SampleType> {
     find_sample_type(&name, |sample| data_type(sample) == given)
 }
 
+/// The one scale and offset that give `(sample * scale + offset - mean) / std`.
+#[pyfunction]
+pub fn scale_and_offset(
+    scale: Vec<f64>,
+    offset: Vec<f64>,
+    mean: Vec<f64>,
+    std: Vec<f64>,
+) -> PyResult<(Vec<f32>, Vec<f32>)> {
+    match DecodeOptions::new().with_normalisation(&scale, &offset, &mean, &std) {
+        Ok(options) => Ok((options.scale, options.offset)),
+        Err(error) => Err(PyValueError::new_err(error.to_string())),
+    }
+}
+
 /// A `wavelith._options.Settings`, whose values have been checked.
 #[derive(FromPyObject)]
 pub struct Settings {
