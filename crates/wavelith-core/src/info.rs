@@ -14,15 +14,18 @@ pub enum Codec {
     JpegXr,
     /// No coding: a container holds the samples as they are.
     Uncompressed,
+    /// JPEG (ITU-T T.81): sequential, progressive or lossless.
+    Jpeg,
 }
 
 impl Codec {
-    /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr` or `uncompressed`.
+    /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr`, `jpeg` or `uncompressed`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Jpeg2000 => "jpeg2000",
             Self::Htj2k => "htj2k",
             Self::JpegXr => "jpegxr",
+            Self::Jpeg => "jpeg",
             Self::Uncompressed => "uncompressed",
         }
     }
@@ -34,6 +37,7 @@ impl std::fmt::Display for Codec {
             Self::Jpeg2000 => "JPEG 2000",
             Self::Htj2k => "HTJ2K",
             Self::JpegXr => "JPEG XR",
+            Self::Jpeg => "JPEG",
             Self::Uncompressed => "uncompressed",
         })
     }

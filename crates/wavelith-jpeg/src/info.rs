@@ -1,0 +1,34 @@
+//! Facts from the headers alone.
+
+use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
+
+use crate::headers::Headers;
+use crate::plan::{MAX_REDUCE, natural_type};
+
+/// Reads the headers before the first scan.
+pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
+    let headers = Headers::read(bytes, &[])?;
+    let frame = headers.frame;
+    let [width, height] = frame.size.map(|side| side as u32);
+    let mut info = ImageInfo::new(Codec::Jpeg, width, height, frame.components, natural_type(&frame));
+    info.components = (0..frame.components)
+        .map(|index| frame.size_of(index))
+        .map(|[width, height]| ComponentInfo::new(width as u32, height as u32, frame.precision, false))
+        .collect();
+    info.colour_space = headers.colour_space();
+    info.icc_profile = headers.icc_profile();
+    info.max_reduce = MAX_REDUCE;
+
+    let factors = frame.sampling[..frame.components].iter().map(|[across, down]| format!("{across}x{down}"));
+    info.details = vec![
+        ("process", frame.process.name().to_owned()),
+        ("sampling", factors.collect::<Vec<_>>().join(", ")),
+    ];
+    if headers.restart_interval() > 0 {
+        info.details.push(("restart interval", format!("{} MCUs", headers.restart_interval())));
+    }
+    if frame.components == 4 && headers.is_ycc() {
+        info.details.push(("coded as", "YCCK".to_owned()));
+    }
+    Ok(info)
+}
