@@ -65,7 +65,7 @@ pub trait BatchPlan<'a>: Sync {
     /// About the coded bytes of each image's plan.
     fn sizes(&self) -> Vec<usize>;
 
-    /// Reads and plans an image. A back end asks once for each, on any threads.
+    /// Reads and plans an image. Back ends ask on any threads.
     fn image(&self, index: usize) -> Result<Image<Plan<'a>>>;
 
     /// The tiles of the pasted images that are still `sound` after the first round.

@@ -31,6 +31,17 @@ pub struct DecodedImage {
     warnings: Vec<String>,
 }
 
+/// An image of zeros.
+pub fn zeroed(layout: SurfaceLayout, backend: Backend) -> Result<DecodedImage> {
+    let words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u32>()))?;
+    Ok(DecodedImage { layout, words, backend, warnings: Vec::new() })
+}
+
+/// The same image with these warnings.
+pub fn with_warnings(image: DecodedImage, warnings: Vec<String>) -> DecodedImage {
+    DecodedImage { warnings, ..image }
+}
+
 impl DecodedImage {
     /// Allocates zeros and lets `fill` write the samples and return the warnings.
     #[doc(hidden)]
@@ -39,9 +50,8 @@ impl DecodedImage {
         backend: Backend,
         fill: impl FnOnce(&mut [u8]) -> Result<Vec<String>>,
     ) -> Result<Self> {
-        let mut words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u32>()))?;
-        let warnings = fill(&mut bytemuck::cast_slice_mut(&mut words)[..layout.byte_len()])?;
-        Ok(Self { layout, words, backend, warnings })
+        let mut image = zeroed(layout, backend)?;
+        fill(image.as_bytes_mut()).map(|warnings| with_warnings(image, warnings))
     }
 
     /// The size, sample type and strides.

@@ -9,7 +9,7 @@ pub mod coding;
 pub mod colour;
 mod error;
 pub mod geometry;
-mod image;
+pub mod image;
 mod info;
 mod layout;
 pub mod memory;

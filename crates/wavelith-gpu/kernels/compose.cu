@@ -14,12 +14,12 @@ DEVICE u32 loadWord(const u8* from, u32 type) {
   }
 }
 
-DEVICE u32 sampleIndex(const Source& source, int axis, int pixel) {
+DEVICE u32 sampleIndex(const ChannelSource& source, int axis, int pixel) {
   const u32 at = max(pixel + source.phase[axis], 0), step = source.step[axis];
   return min(step == 1 ? at : at / step, source.last[axis]);
 }
 
-DEVICE void fetchRun(const ComposeTask& task, const Source& source, int x, int y, u32 (&words)[kRun]) {
+DEVICE void fetchRun(const ComposeTask& task, const ChannelSource& source, int x, int y, u32 (&words)[kRun]) {
   const u8* row = global(source.address) + sampleIndex(source, 1, y) * source.rowStride;
 #pragma unroll
   for (int i = 0; i < kRun; i++) {

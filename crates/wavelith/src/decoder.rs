@@ -1,31 +1,20 @@
-//! The decoder, and its calls that end in host memory.
+//! The decoder and its calls.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use wavelith_core::{
-    Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Result,
-    SurfaceLayout, bail, ensure, error,
+    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure,
+    error,
 };
-use wavelith_gpu::CudaDecoderSession;
+use wavelith_gpu::{
+    CudaBatchDestination, CudaBatchDestinationSubmission, CudaBatchSubmission, CudaDecoderSession,
+};
 
-use crate::cpu::Interrupt;
-use crate::item::{Job, dense_layout, jobs};
+use crate::backend::auto::{self, Auto};
+use crate::backend::{cpu, gpu};
+use crate::request::{Interrupt, Lowering};
 use crate::threads::Threads;
-use crate::{DecodedBatch, Item, cpu, gpu};
-
-/// The bytes of output for which a GPU saves one thread a second. The CPU is quick at HTJ2K, and does
-/// much of JPEG XR's work in any case.
-const PART_1_RATE: f64 = 70e6;
-const OTHER_RATE: f64 = 500e6;
-/// `Auto` starts the GPU for a call on which it saves more time than starting takes.
-const GPU_START: Duration = Duration::from_millis(700);
-/// It also does so once smaller calls have taken this long in all.
-const CPU_PATIENCE: Duration = Duration::from_secs(3);
-/// A call on which it saves less than this stays on the CPU even then.
-const GPU_LATENCY: Duration = Duration::from_millis(2);
+use crate::{DecodedBatch, Item};
 
 /// Where to decode. It parses from `auto`, `cpu`, `cuda` and `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -80,8 +69,7 @@ pub struct Decoder {
 #[derive(Debug, Default)]
 struct Gpu {
     session: OnceLock<Result<CudaDecoderSession>>,
-    /// The time that has gone into decoding without it.
-    cpu_micros: AtomicU64,
+    auto: Auto,
 }
 
 impl From<CudaDecoderSession> for Decoder {
@@ -137,34 +125,27 @@ impl Decoder {
         self.gpu.session.get_or_init(CudaDecoderSession::system_default).as_ref().map_err(Clone::clone)
     }
 
-    /// The session that should decode these jobs, or `None` for the CPU. Call it on the pool.
-    fn session_for(&self, jobs: &[Result<Job>]) -> Option<&CudaDecoderSession> {
-        if self.device != Device::Auto {
-            return self.gpu.session.get()?.as_ref().ok();
+    fn lower<'b, 'a>(&'b self, items: &'b [Item<'a>], options: &'a DecodeOptions) -> Lowering<'b, 'a> {
+        Lowering::new(items, options, &self.interrupt)
+    }
+
+    /// The session that should decode a batch, or `None` for the CPU. Call it on the pool.
+    fn session_for(&self, batch: &mut Lowering) -> Option<&CudaDecoderSession> {
+        let started = self.gpu.session.get();
+        if self.device != Device::Auto || started.is_some_and(Result::is_err) {
+            return started?.as_ref().ok();
         }
-        let rate = |job: &Job| if job.codec() == Codec::Jpeg2000 { PART_1_RATE } else { OTHER_RATE };
-        let seconds: f64 = jobs.iter().flatten().map(|job| job.layout().byte_len() as f64 / rate(job)).sum();
-        let saved = Duration::from_secs_f64(seconds / rayon::current_num_threads() as f64);
-        let spent = Duration::from_micros(self.gpu.cpu_micros.load(Ordering::Relaxed));
-        let may_start = self.gpu.session.get().is_some() || saved > GPU_START || spent > CPU_PATIENCE;
-        let worth_it = may_start && saved > GPU_LATENCY && !wavelith_cuda::is_forked_child();
-        worth_it.then(|| self.session().ok())?.filter(|session| session.is_usable())
+        let is_wanted = self.gpu.auto.wants_gpu(batch, started.is_some());
+        is_wanted.then(|| self.session().ok())?.filter(|session| session.is_usable())
     }
 
-    /// Whether the CPU should try what failed on the GPU: only `Auto` may, and only if the GPU is at fault.
+    /// Whether the CPU should try what failed on the GPU.
     fn falls_back(&self, error: &Error) -> bool {
-        self.device == Device::Auto && matches!(error.kind(), ErrorKind::Device | ErrorKind::OutOfMemory)
-    }
-
-    fn on_cpu<T>(&self, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
-        let result = work();
-        self.gpu.cpu_micros.fetch_add(start.elapsed().as_micros() as u64, Ordering::Relaxed);
-        result
+        self.device == Device::Auto && auto::blames_gpu(error)
     }
 
     /// Runs `work` with a clone of this decoder, while this thread asks `is_interrupted` at short
-    /// intervals. After a yes, the frames and tiles that the CPU has not started fail at once.
+    /// intervals. After a yes, the frames and tiles that have not been planned fail at once.
     #[doc(hidden)]
     pub fn interruptibly<T: Send>(
         &self,
@@ -188,22 +169,20 @@ impl Decoder {
     /// Decodes items of any mix of sizes and formats into host memory, with a result for each.
     pub fn decode_batch(&self, items: &[Item], options: &DecodeOptions) -> Vec<Result<DecodedImage>> {
         let images = self.threads.run(|| {
-            let jobs = jobs(items, options);
-            let Some(session) = self.session_for(&jobs) else {
-                return Ok(self.on_cpu(|| {
-                    jobs.into_par_iter()
-                        .with_max_len(1)
-                        .map(|job| cpu::decode(job, &self.interrupt))
-                        .collect()
-                }));
+            let mut batch = self.lower(items, options);
+            let Some(session) = self.session_for(&mut batch) else {
+                return self.gpu.auto.on_cpu(|| cpu::decode_each(&batch));
             };
-            let images =
-                gpu::decode_each(session, jobs).unwrap_or_else(|error| vec![Err(error); items.len()]);
-            let retry = |(image, item): (Result<_>, &Item)| match image {
-                Err(error) if self.falls_back(&error) => cpu::decode(item.job(options), &self.interrupt),
-                image => image,
-            };
-            Ok(images.into_par_iter().zip(items).map(retry).collect())
+            let mut images =
+                gpu::decode_each(session, &batch).unwrap_or_else(|error| vec![Err(error); items.len()]);
+            let failed = images
+                .iter_mut()
+                .zip(items)
+                .filter(|(image, _)| image.as_ref().is_err_and(|error| self.falls_back(error)));
+            let (failed, again): (Vec<_>, Vec<Item>) = failed.unzip();
+            let retried = cpu::decode_each(&self.lower(&again, options))?;
+            failed.into_iter().zip(retried).for_each(|(image, retried)| *image = retried);
+            Ok(images)
         });
         images.unwrap_or_else(|error| vec![Err(error); items.len()])
     }
@@ -213,9 +192,11 @@ impl Decoder {
     /// The first sound item sets the layout, and it is an error if there is none. Any other item
     /// that fails or differs costs only itself.
     pub fn decode_dense(&self, items: &[Item], options: &DecodeOptions) -> Result<DecodedBatch> {
-        let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
-        let layout = dense_layout(&jobs)?;
-        DecodedBatch::fill(&layout, |out| self.run_dense(items, options, jobs, &layout, out))
+        self.threads.run(|| {
+            let mut batch = self.lower(items, options);
+            let layout = batch.dense_layout()?;
+            DecodedBatch::fill(&layout, |out| self.run_dense(batch, &layout, out))
+        })
     }
 
     /// Like [`decode_dense`](Self::decode_dense), into the caller's host memory. Returns where it ran
@@ -242,33 +223,61 @@ impl Decoder {
             InvalidArgument,
             "host memory cannot have padding within an image"
         );
-        let jobs = self.threads.run(|| Ok(jobs(items, options)))?;
-        self.run_dense(items, options, jobs, layout, &mut out[..len])
+        self.threads.run(|| self.run_dense(self.lower(items, options), layout, &mut out[..len]))
     }
 
-    fn run_dense<'a>(
+    fn run_dense(
         &self,
-        items: &[Item<'a>],
-        options: &'a DecodeOptions,
-        mut planned: Vec<Result<Job<'a>>>,
+        mut batch: Lowering,
         layout: &DenseCudaBatchLayout,
         out: &mut [u8],
     ) -> Result<(Backend, Vec<Result<Vec<String>>>)> {
-        let image_len = layout.image().byte_len();
-        ensure!(image_len > 0, InvalidArgument, "the images of the batch have no pixels");
-        self.threads.run(|| {
-            if let Some(session) = self.session_for(&planned) {
-                match gpu::decode_into(session, planned, layout, out) {
-                    Err(error) if self.falls_back(&error) => planned = jobs(items, options),
-                    results => return Ok((Backend::Cuda(session.device_ordinal()), results?)),
-                }
+        ensure!(layout.image().byte_len() > 0, InvalidArgument, "the images of the batch have no pixels");
+        if let Some(session) = self.session_for(&mut batch) {
+            match gpu::decode_into(session, &batch, layout, out) {
+                Err(error) if self.falls_back(&error) => {}
+                results => return Ok((Backend::Cuda(session.device_ordinal()), results?)),
             }
-            let slots = out.chunks_mut(layout.image_stride().max(image_len));
-            let mut slots: Vec<_> = slots.map(|slot| &mut slot[..image_len]).collect();
-            Ok((
-                Backend::Cpu,
-                self.on_cpu(|| cpu::decode_into(&planned, layout.image(), &mut slots, &self.interrupt))?,
-            ))
+        }
+        Ok((Backend::Cpu, self.gpu.auto.on_cpu(|| cpu::decode_into(&batch, layout, out))?))
+    }
+}
+
+/// These calls queue the work and return without waiting for the GPU. The items may then be dropped.
+/// They need a GPU: with [`Device::Auto`](crate::Device::Auto) they start device 0.
+impl Decoder {
+    /// Starts decoding items of any mix of sizes and formats into new device memory.
+    pub fn submit_batch(&self, items: &[Item], options: &DecodeOptions) -> Result<CudaBatchSubmission> {
+        let session = self.session()?;
+        self.threads.run(|| wavelith_gpu::submit_each(session, &self.lower(items, options)))
+    }
+
+    /// Starts decoding items of one size and type into one new buffer on the device.
+    ///
+    /// The first sound item sets the layout, and it is an error if there is none. Any other item that
+    /// fails or differs leaves zeros in its slot, and an error among the batch's results.
+    pub fn submit_dense(
+        &self,
+        items: &[Item],
+        options: &DecodeOptions,
+    ) -> Result<CudaBatchDestinationSubmission> {
+        let session = self.session()?;
+        self.threads.run(|| {
+            let mut batch = self.lower(items, options);
+            let destination = session.allocate_batch_destination(batch.dense_layout()?)?;
+            wavelith_gpu::submit_into(session, &batch, destination)
         })
+    }
+
+    /// Like [`submit_dense`](Self::submit_dense), into the caller's device memory, with any strides.
+    pub fn submit_dense_into(
+        &self,
+        items: &[Item],
+        options: &DecodeOptions,
+        destination: &CudaBatchDestination,
+    ) -> Result<CudaBatchDestinationSubmission> {
+        let session = self.session()?;
+        self.threads
+            .run(|| wavelith_gpu::submit_into(session, &self.lower(items, options), destination.clone()))
     }
 }

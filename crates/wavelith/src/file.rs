@@ -3,12 +3,9 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use wavelith_container::{Container, Format, Frame, Level, Metadata, SIGNATURE_LEN, Series, Source};
-use wavelith_core::output::Declared;
-use wavelith_core::{
-    Codec, ColourSpace, ComponentInfo, DecodeOptions, DecodedImage, Error, ImageInfo, Result, bail, ensure,
-    error,
-};
+use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
+use wavelith_core::coding::Frame;
+use wavelith_core::{DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Result, bail, ensure, error};
 
 use crate::{DecodedBatch, Decoder, Item};
 
@@ -23,33 +20,25 @@ pub(crate) struct Opened<'a> {
     pub container: Container<'a>,
     /// For each series, what its first sound frame says.
     infos: Vec<OnceLock<ImageInfo>>,
+    /// [`Plan::cpu_rate`](wavelith_codecs::Plan::cpu_rate) of the first frame that was asked.
+    pub cpu_rate: OnceLock<f64>,
 }
 
 /// Reads the headers of a frame, and as little else as possible. `None` if the frame is absent.
-fn frame_info<'a>(declared: Declared, read: impl Fn(u64) -> Result<Frame<'a>>) -> Result<Option<ImageInfo>> {
+fn frame_info<'a>(read: impl Fn(u64) -> Result<Option<Frame<'a>>>) -> Result<Option<ImageInfo>> {
     let mut limit = USUAL_HEADER_LEN;
     loop {
-        match read(limit)? {
-            Frame::Absent => return Ok(None),
-            Frame::Samples(stored) => {
-                let (width, height, kind) = (stored.width, stored.height, stored.sample_type);
-                let mut info =
-                    ImageInfo::new(Codec::Uncompressed, width, height, stored.channels.len(), kind);
-                let component = ComponentInfo::new(width, height, 8 * kind.size() as u8, kind.is_signed());
-                info.components = vec![component; info.channels];
-                info.colour_space = if info.channels == 1 { ColourSpace::Gray } else { ColourSpace::Rgb };
-                info.colour_evidence = crate::ColourEvidence::Container;
+        let Some(frame) = read(limit)? else { return Ok(None) };
+        let has_more = frame.bytes.len() as u64 >= limit;
+        match wavelith_codecs::info(&frame) {
+            Ok(mut info) => {
+                info.sample_type = frame.coding.declared.delivered_type(info.sample_type);
                 return Ok(Some(info));
             }
-            Frame::Cut(bytes, cut) if (bytes.len() as u64) < limit => {
-                return wavelith_gpu::info(&bytes, declared).map(Some).map_err(|_| cut);
+            Err(error) if has_more && error.kind() == ErrorKind::Truncated => {
+                limit = limit.saturating_mul(64)
             }
-            Frame::Coded(bytes) | Frame::Cut(bytes, _) => match wavelith_gpu::info(&bytes, declared) {
-                Err(error) if error.kind() == crate::ErrorKind::Truncated && bytes.len() as u64 >= limit => {
-                    limit = limit.saturating_mul(64);
-                }
-                result => return result.map(Some),
-            },
+            Err(error) => return Err(frame.cut.filter(|_| !has_more).unwrap_or(error)),
         }
     }
 }
@@ -57,13 +46,51 @@ fn frame_info<'a>(declared: Declared, read: impl Fn(u64) -> Result<Frame<'a>>) -
 impl<'a> Opened<'a> {
     pub fn new(source: Source<'a>) -> Result<Self> {
         let head = source.read_up_to(0, SIGNATURE_LEN as u64)?;
-        if !wavelith_gpu::recognises(&head) {
+        let (infos, container) = if wavelith_codecs::recognises(&head) {
+            let info = frame_info(|limit| Ok(Some(Frame::plain(source.read_up_to(0, limit)?))))?;
+            let info = info.expect("a plain file's frame is not absent");
+            let container = Container::plain(source, info.width, info.height);
+            (vec![info.into()], container)
+        } else {
             let container = Container::open(source, &head)?;
-            return Ok(Self { infos: vec![OnceLock::new(); container.series.len()], container });
+            (vec![OnceLock::new(); container.series.len()], container)
+        };
+        Ok(Self { container, infos, cpu_rate: OnceLock::new() })
+    }
+
+    /// Cuts a rectangle of a plane into parts of frames and gaps.
+    pub fn cover(&self, level: &Level, plane: usize, area: Rect, reduce: u8) -> Result<Vec<Piece>> {
+        level.cover(plane, area, reduce)
+    }
+
+    pub fn warnings(&self, lenient: bool) -> Result<Vec<String>> {
+        match &self.container.damage {
+            Some(damage) if !lenient => Err(damage.clone()),
+            damage => Ok(damage.iter().map(ToString::to_string).collect()),
         }
-        let info = frame_info(Declared::default(), |limit| source.read_up_to(0, limit).map(Frame::Coded))?;
-        let info = info.expect("a plain file's frame is not absent");
-        Ok(Self { container: Container::plain(source, info.width, info.height), infos: vec![info.into()] })
+    }
+
+    pub fn read_frame(&self, level: &Level, index: usize, limit: u64) -> Result<Option<Frame<'a>>> {
+        use wavelith_container::Frame as Stored;
+        let mut frame = match self.container.read_frame(level, index, limit)? {
+            Stored::Absent => return Ok(None),
+            Stored::Coded(bytes) => Frame::plain(bytes),
+            Stored::Cut(bytes, cut) => Frame { cut: Some(cut), ..Frame::plain(bytes) },
+            Stored::Samples(stored) => {
+                let mut frame = Frame::plain(stored.bytes);
+                frame.coding.compression = wavelith_core::coding::Compression::None;
+                frame.coding.samples = Some(wavelith_core::coding::SampleLayout {
+                    width: stored.width,
+                    height: stored.height,
+                    channels: stored.channels.len(),
+                    sample_type: stored.sample_type,
+                    is_bgr: stored.channels.len() >= 3,
+                });
+                frame
+            }
+        };
+        frame.coding.declared = level.declared();
+        Ok(Some(frame))
     }
 
     pub fn info(&self, series: usize) -> Result<&ImageInfo> {
@@ -73,7 +100,7 @@ impl<'a> Opened<'a> {
         let levels = &self.container.series[series].levels;
         let frames = levels.iter().flat_map(|level| level.placed_frames().map(move |frame| (level, frame)));
         let infos = frames.filter_map(|(level, frame)| {
-            let info = frame_info(level.declared(), |limit| self.container.read_frame(level, frame, limit));
+            let info = frame_info(|limit| self.read_frame(level, frame, limit));
             info.map_err(|error| error.context(level.name_frame(frame))).transpose()
         });
         let mut first_error: Option<Error> = None;
@@ -87,11 +114,10 @@ impl<'a> Opened<'a> {
         let Some(mut info) = sound else {
             return Err(first_error.unwrap_or_else(|| error!(Truncated, "all its tiles are absent")));
         };
-        let (level, declared) = (&levels[0], levels[0].declared());
+        let level = &levels[0];
         if !level.is_untiled() {
             (info.width, info.height) = (level.width(), level.height());
         }
-        info.sample_type = declared.delivered_type(info.sample_type);
         info.icc_profile = self.container.metadata.icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
     }

@@ -5,16 +5,13 @@ use std::sync::Once;
 
 use image::error::{DecodingError, ImageFormatHint};
 use image::hooks::{self, GenericReader};
-use image::{ColorType, ImageDecoder, ImageError, ImageResult};
+use image::{ColorType, ImageDecoder, ImageError, ImageFormat, ImageResult};
+use wavelith_codecs::CODECS;
 use wavelith_core::{Codec, ColourSpace, DecodeOptions, Error, ImageInfo, Result, SampleType, bail, ensure};
 
 use crate::{Decoder, Device, ImageFile};
 
-const EXTENSIONS: [&str; 11] = ["jp2", "j2k", "j2c", "jpc", "jpf", "jpx", "jph", "jhc", "jxr", "wdp", "hdp"];
-const SIGNATURES: [(&str, &[u8]); 3] =
-    [("jp2", b"\0\0\0\x0CjP  \r\n\x87\n"), ("j2k", b"\xFF\x4F\xFF\x51"), ("jxr", b"II\xBC")];
-
-/// Makes `image::open` and its siblings decode JPEG 2000, HTJ2K and JPEG XR, on the CPU.
+/// Makes `image::open` and its siblings decode, on the CPU, the codecs that the `image` crate lacks.
 ///
 /// The `image` crate takes samples to span their type, so shallower ones are scaled up to it, and
 /// signed ones are shifted to start at 0. Use [`Decoder`] for the stored values.
@@ -22,7 +19,9 @@ pub fn register_image_hooks() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
         let decoder = Decoder::new(Device::Cpu).expect("the CPU needs no starting");
-        for extension in EXTENSIONS {
+        let has_own = |extension| ImageFormat::from_extension(extension).is_some();
+        let codecs = || CODECS.iter().filter(|codec| !codec.extensions.iter().any(has_own));
+        for extension in codecs().flat_map(|codec| codec.extensions) {
             let decoder = decoder.clone();
             hooks::register_decoding_hook(
                 extension.into(),
@@ -31,14 +30,16 @@ pub fn register_image_hooks() {
                 }),
             );
         }
-        for (extension, signature) in SIGNATURES {
-            hooks::register_format_detection_hook(extension.into(), signature, None);
+        for codec in codecs() {
+            for signature in codec.signatures {
+                hooks::register_format_detection_hook(codec.extensions[0].into(), signature, None);
+            }
         }
     });
 }
 
 fn image_error(error: Error) -> ImageError {
-    ImageError::Decoding(DecodingError::new(ImageFormatHint::Name("JPEG 2000 or JPEG XR".into()), error))
+    ImageError::Decoding(DecodingError::new(ImageFormatHint::Name("Wavelith".into()), error))
 }
 
 struct Hook {

@@ -18,16 +18,13 @@
 //! - **Every later release keeps what these pages show.** What they hide is internal.
 #![forbid(unsafe_code)]
 
+mod backend;
 mod batch;
-mod cpu;
 mod decoder;
 mod file;
-mod frame;
-mod gpu;
 #[cfg(feature = "image")]
 mod image_hooks;
-mod item;
-mod mosaic;
+mod request;
 mod stack;
 mod threads;
 
@@ -38,7 +35,7 @@ pub use file::{ImageFile, open};
 pub use half::{bf16, f16};
 #[cfg(feature = "image")]
 pub use image_hooks::register_image_hooks;
-pub use item::Item;
+pub use request::Item;
 pub use wavelith_container::{Format, Level, Metadata};
 pub use wavelith_core::{
     Backend, ChannelLayout, ChannelOrder, Codec, Colour, ColourEvidence, ColourSpace, ComponentInfo,

@@ -10,13 +10,13 @@ const STRETCH_LEN: usize = 64 << 10;
 /// An image that threads paste into at the same time.
 #[derive(Debug)]
 pub struct Canvas<'o> {
-    layout: &'o SurfaceLayout,
+    layout: SurfaceLayout,
     stretches: Vec<Mutex<&'o mut [u8]>>,
 }
 
 impl<'o> Canvas<'o> {
     /// `bytes` have `layout`, which is compact.
-    pub fn new(layout: &'o SurfaceLayout, bytes: &'o mut [u8]) -> Self {
+    pub fn new(layout: SurfaceLayout, bytes: &'o mut [u8]) -> Self {
         Self { layout, stretches: bytes.chunks_mut(STRETCH_LEN).map(Mutex::new).collect() }
     }
 

@@ -1,9 +1,6 @@
 //! The session: loaded kernels, streams and memory, and the calls that put them to work.
 
-mod batch;
-mod flight;
-mod memory;
-mod sink;
+mod pending;
 mod submission;
 
 use std::borrow::Borrow;
@@ -11,36 +8,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rayon::prelude::*;
-use wavelith_core::{
-    Backend, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, ensure, error,
-};
-use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, CudaDeviceBuffer, CudaError, Stream};
+use wavelith_codecs::batch::{BatchPlan, check_fits};
+use wavelith_core::{Backend, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
+use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, Stream};
 
-use self::batch::Batch;
-use self::flight::Flight;
-pub use self::memory::{CudaBatchDestination, CudaDestination, CudaResidentBatch, ResidentCudaImage};
-pub use self::sink::Paste;
-use self::sink::Sink;
+use self::pending::Pending;
 pub use self::submission::{
     CudaBatchDestinationSubmission, CudaBatchSubmission, CudaDestinationSubmission,
     CudaResidentBatchSubmission, CudaSubmission, DestinationError, SubmissionFuture,
 };
-use crate::cache::{CudaUploadCacheDiagnostics, UploadCache};
-use crate::device::kernels::Programs;
-use crate::engine::Engine;
-use crate::j2k::Lookup;
-use crate::lanes::{LANE_COUNT, Lanes};
-use crate::plan::CudaDecodePlan;
-use crate::profile::Profiler;
+use crate::pipeline::cache::{CudaUploadCacheDiagnostics, UploadCache};
+use crate::pipeline::engine::Engine;
+use crate::pipeline::lanes::{LANE_COUNT, Lanes};
+use crate::pipeline::profile::Profiler;
+use crate::stages::{Stages, pixels};
+use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, CudaResidentBatch, ResidentCudaImage};
 
 /// The oldest compute capability that the kernels' PTX runs on.
 const MIN_COMPUTE_CAPABILITY: (u32, u32) = (7, 5);
-
-/// The decoder's error for one of the runtime.
-#[doc(hidden)]
-pub fn device_error(error: CudaError) -> Error {
-    error.into()
-}
 
 /// Decodes batches of images on one GPU.
 ///
@@ -66,12 +51,12 @@ impl CudaDecoderSession {
 
     /// A session in the primary context of a device, which PyTorch and most other libraries use too.
     pub fn new(ordinal: u32) -> Result<Self> {
-        Self::from_context(&CudaContext::retain_primary(ordinal).map_err(device_error)?)
+        Self::from_context(&CudaContext::retain_primary(ordinal)?)
     }
 
     /// A session in an existing context.
     pub fn from_context(context: &CudaContext) -> Result<Self> {
-        let info = context.device().info().map_err(device_error)?;
+        let info = context.device().info()?;
         let ((major, minor), (least_major, least_minor)) = (info.compute_capability, MIN_COMPUTE_CAPABILITY);
         ensure!(
             info.compute_capability >= MIN_COMPUTE_CAPABILITY,
@@ -79,25 +64,22 @@ impl CudaDecoderSession {
             "{} has compute capability {major}.{minor}, and decoding needs {least_major}.{least_minor}",
             info.name
         );
-        let load = || {
-            Ok(Engine {
-                programs: Programs::load(context)?,
-                lookup: Lookup::upload(context)?,
-                lanes: Lanes::new(context, (info.total_memory / 4).min(16 << 30))?,
-                uploads: Stream::new(context)?,
-                downloads: Stream::new(context)?,
-                pool: context.best_fit_buffer_pool(),
-                cache: UploadCache::new((info.total_memory / 16).min(1 << 30)),
-                profiler: Profiler::default(),
-                multiprocessors: info.multiprocessors,
-            })
-        };
-        load().map(|engine| Self(Arc::new(engine))).map_err(device_error)
+        Ok(Self(Arc::new(Engine {
+            stages: Stages::default(),
+            pixels: pixels::Programs::load(context)?,
+            lanes: Lanes::new(context, (info.total_memory / 4).min(16 << 30))?,
+            uploads: Stream::new(context)?,
+            downloads: Stream::new(context)?,
+            pool: context.best_fit_buffer_pool(),
+            cache: UploadCache::new((info.total_memory / 16).min(1 << 30)),
+            profiler: Profiler::default(),
+            multiprocessors: info.multiprocessors,
+        })))
     }
 
     /// The context that the session works in.
     pub fn context(&self) -> &CudaContext {
-        self.0.pool.context()
+        self.0.context()
     }
 
     /// False after a device fault, when every call fails with the reason, and in a forked child.
@@ -143,18 +125,14 @@ impl CudaDecoderSession {
         self.0.lanes.set_budget(bytes);
     }
 
-    fn take(&self, len: usize) -> Result<CudaDeviceBuffer> {
-        self.0.pool.take(len).map_err(device_error)
-    }
-
     /// Device memory for one image. Its bytes are whatever was there before.
     pub fn allocate_destination(&self, layout: SurfaceLayout) -> Result<CudaDestination> {
-        CudaDestination::new(self.take(layout.byte_len())?, layout)
+        CudaDestination::new(self.0.pool.take(layout.byte_len())?, layout)
     }
 
     /// Device memory for a dense batch. Its bytes are whatever was there before.
     pub fn allocate_batch_destination(&self, layout: DenseCudaBatchLayout) -> Result<CudaBatchDestination> {
-        CudaBatchDestination::new(self.take(layout.byte_len())?, layout)
+        CudaBatchDestination::new(self.0.pool.take(layout.byte_len())?, layout)
     }
 
     /// Starts decoding one image into new memory.
@@ -171,13 +149,12 @@ impl CudaDecoderSession {
         destination: CudaDestination,
     ) -> Result<CudaDestinationSubmission, DestinationError<CudaDestination>> {
         let run = || {
-            let batch = destination.as_batch()?;
-            let sink = Sink::Dense(&batch);
-            sink.admit(0, plan)?;
-            self.fly(&[plan], sink)
+            check_fits(plan.layout(), destination.layout())?;
+            plan.assigned()?;
+            Pending::of_plans(&self.0, &[plan], Some(&destination.as_batch()?))
         };
         match run() {
-            Ok(flight) => Ok(CudaDestinationSubmission::new(flight, destination)),
+            Ok(pending) => Ok(CudaDestinationSubmission::new(pending, destination)),
             Err(error) => Err(DestinationError::new(error, destination)),
         }
     }
@@ -187,7 +164,7 @@ impl CudaDecoderSession {
         &self,
         plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync],
     ) -> Result<CudaBatchSubmission> {
-        self.fly(plans, Sink::Own).map(CudaBatchSubmission::new)
+        Pending::of_plans(&self.0, plans, None).map(CudaBatchSubmission::new)
     }
 
     /// Starts decoding images into one new buffer, each laid out as the first. An image of another size
@@ -211,52 +188,7 @@ impl CudaDecoderSession {
         plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync],
         destination: CudaBatchDestination,
     ) -> Result<CudaBatchDestinationSubmission, DestinationError<CudaBatchDestination>> {
-        CudaBatchDestinationSubmission::of(self.fly(plans, Sink::Dense(&destination)), destination)
-    }
-
-    fn fly<'a>(&self, plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync], sink: Sink) -> Result<Flight> {
-        let sizes: Vec<_> = plans.iter().map(|plan| plan.borrow().coded_len()).collect();
-        Batch::submit(&self.0, sink, true, &sizes, |index| Ok(plans[index].borrow()))
-    }
-
-    /// Like [`Self::submit_batch`], for plans that are used once. `plan(index)` makes them, on many threads
-    /// and while the device decodes the earlier ones. `sizes` has about the coded bytes of each.
-    #[doc(hidden)]
-    pub fn submit_planning<'a>(
-        &self,
-        sizes: &[usize],
-        plan: impl Fn(usize) -> Result<CudaDecodePlan<'a>> + Sync,
-    ) -> Result<CudaBatchSubmission> {
-        Batch::submit(&self.0, Sink::Own, false, sizes, plan).map(CudaBatchSubmission::new)
-    }
-
-    /// [`Self::submit_planning`] into a dense batch.
-    #[doc(hidden)]
-    pub fn submit_planning_into<'a>(
-        &self,
-        sizes: &[usize],
-        plan: impl Fn(usize) -> Result<CudaDecodePlan<'a>> + Sync,
-        destination: CudaBatchDestination,
-    ) -> Result<CudaBatchDestinationSubmission, DestinationError<CudaBatchDestination>> {
-        let flight = Batch::submit(&self.0, Sink::Dense(&destination), false, sizes, plan);
-        CudaBatchDestinationSubmission::of(flight, destination)
-    }
-
-    /// [`Self::submit_planning`], with rectangles of the results pasted into a dense batch. `outcomes` has
-    /// the warnings or the error of each of its images so far. An image also fails with any plan pasted into it.
-    #[doc(hidden)]
-    pub fn submit_mosaic<'a>(
-        &self,
-        sizes: &[usize],
-        plan: impl Fn(usize) -> Result<CudaDecodePlan<'a>> + Sync,
-        mut pastes: Vec<Paste>,
-        outcomes: Vec<Result<Vec<String>>>,
-        destination: CudaBatchDestination,
-    ) -> Result<CudaBatchDestinationSubmission, DestinationError<CudaBatchDestination>> {
-        pastes.sort_by_key(|paste| paste.plan);
-        let flight =
-            Batch::submit(&self.0, Sink::Mosaic(&destination, &pastes, outcomes), false, sizes, plan);
-        CudaBatchDestinationSubmission::of(flight, destination)
+        CudaBatchDestinationSubmission::of(Pending::of_plans(&self.0, plans, Some(&destination)), destination)
     }
 
     /// Decodes one image and copies it to the host.
@@ -269,13 +201,7 @@ impl CudaDecoderSession {
         &self,
         plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync],
     ) -> Result<Vec<Result<DecodedImage>>> {
-        Ok(self.readback_all(self.submit_batch(plans)?.wait()?))
-    }
-
-    /// Copies the images of a batch to the host, on many threads.
-    #[doc(hidden)]
-    pub fn readback_all(&self, images: Vec<Result<ResidentCudaImage>>) -> Vec<Result<DecodedImage>> {
-        images.into_par_iter().map(|image| self.readback(&image?)).collect()
+        Ok(readback_all(self, self.submit_batch(plans)?.wait()?))
     }
 
     /// Copies an image to the host, without the padding between its samples.
@@ -292,8 +218,36 @@ impl CudaDecoderSession {
     /// host stage's time is summed over the threads, and the kernels start only when all is uploaded.
     #[doc(hidden)]
     pub fn profile(&self, work: impl FnOnce()) -> Result<Vec<(&'static str, Duration)>> {
-        self.0.profiler.record(work).map_err(device_error)
+        self.0.profiler.record(work).map_err(Into::into)
     }
+}
+
+/// Starts decoding a batch into new memory. It is planned on many threads while the device works.
+pub fn submit_each<'a>(
+    session: &CudaDecoderSession,
+    batch: &impl BatchPlan<'a>,
+) -> Result<CudaBatchSubmission> {
+    Pending::of_batch(&session.0, batch, None).map(CudaBatchSubmission::new)
+}
+
+/// Like [`submit_each`], into a dense batch.
+pub fn submit_into<'a>(
+    session: &CudaDecoderSession,
+    batch: &impl BatchPlan<'a>,
+    destination: CudaBatchDestination,
+) -> Result<CudaBatchDestinationSubmission> {
+    Ok(CudaBatchDestinationSubmission::of(
+        Pending::of_batch(&session.0, batch, Some(&destination)),
+        destination,
+    )?)
+}
+
+/// Copies the images of a batch to the host, on many threads.
+pub fn readback_all(
+    session: &CudaDecoderSession,
+    images: Vec<Result<ResidentCudaImage>>,
+) -> Vec<Result<DecodedImage>> {
+    images.into_par_iter().map(|image| session.readback(&image?)).collect()
 }
 
 impl std::fmt::Debug for CudaDecoderSession {

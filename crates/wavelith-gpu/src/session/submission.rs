@@ -1,4 +1,4 @@
-//! Handles to work in flight. Dropping or forgetting one neither waits nor cancels the work.
+//! Handles to queued work. Dropping or forgetting one neither waits nor cancels the work.
 
 use std::fmt;
 use std::pin::Pin;
@@ -7,8 +7,8 @@ use std::task::{Context, Poll, ready};
 use wavelith_core::{Error, Result};
 use wavelith_cuda::{Event, EventFuture, Stream};
 
-use super::flight::Flight;
-use super::{CudaBatchDestination, CudaDestination, CudaResidentBatch, ResidentCudaImage, device_error};
+use super::pending::Pending;
+use crate::{CudaBatchDestination, CudaDestination, CudaResidentBatch, ResidentCudaImage};
 
 /// A failure, with the destination that the call was given. It converts to the plain [`Error`].
 #[derive(Debug)]
@@ -75,7 +75,7 @@ macro_rules! submission {
         /// Call [`wait`](Self::wait), or `.await` it. Dropping it neither waits nor cancels the work.
         #[derive(Debug)]
         pub struct $name {
-            flight: Flight,
+            pending: Pending,
             $(destination: $destination,)?
         }
 
@@ -89,17 +89,17 @@ macro_rules! submission {
 
             /// Whether `wait` would return at once. This does not block.
             pub fn is_complete(&self) -> bool {
-                self.flight.status.is_complete().unwrap_or(true)
+                self.pending.is_complete()
             }
 
             /// An event that fires when the pixels are complete.
             pub fn event(&self) -> Event {
-                self.flight.status.event()
+                self.pending.event()
             }
 
             /// Makes later work on `stream` wait for the pixels. The host does not wait.
             pub fn order_before(&self, stream: &Stream) -> Result<()> {
-                stream.wait_event(&self.event()).map_err(device_error)
+                stream.wait_event(&self.event()).map_err(Into::into)
             }
         }
 
@@ -120,13 +120,13 @@ submission! {
 }
 
 impl CudaDestinationSubmission {
-    pub(super) fn new(flight: Flight, destination: CudaDestination) -> Self {
-        Self { flight, destination }
+    pub(super) fn new(pending: Pending, destination: CudaDestination) -> Self {
+        Self { pending, destination }
     }
 
     /// Blocks until the image is complete. If it was damaged, the destination holds zeros.
     pub fn wait(self) -> Result<ResidentCudaImage, DestinationError<CudaDestination>> {
-        match self.flight.land().and_then(|mut outcomes| outcomes.swap_remove(0)) {
+        match self.pending.finish().and_then(|mut outcomes| outcomes.swap_remove(0)) {
             Ok(warnings) => Ok(ResidentCudaImage::new(self.destination, warnings)),
             Err(error) => Err(DestinationError::new(error, self.destination)),
         }
@@ -139,13 +139,13 @@ submission! {
 }
 
 impl CudaSubmission {
-    pub(super) fn new(CudaDestinationSubmission { flight, destination }: CudaDestinationSubmission) -> Self {
-        Self { flight, destination }
+    pub(super) fn new(CudaDestinationSubmission { pending, destination }: CudaDestinationSubmission) -> Self {
+        Self { pending, destination }
     }
 
     /// Blocks until the image is complete.
     pub fn wait(self) -> Result<ResidentCudaImage> {
-        Ok(CudaDestinationSubmission::new(self.flight, self.destination).wait()?)
+        Ok(CudaDestinationSubmission::new(self.pending, self.destination).wait()?)
     }
 }
 
@@ -156,11 +156,11 @@ submission! {
 
 impl CudaBatchDestinationSubmission {
     pub(super) fn of(
-        flight: Result<Flight>,
+        pending: Result<Pending>,
         destination: CudaBatchDestination,
     ) -> Result<Self, DestinationError<CudaBatchDestination>> {
-        match flight {
-            Ok(flight) => Ok(Self { flight, destination }),
+        match pending {
+            Ok(pending) => Ok(Self { pending, destination }),
             Err(error) => Err(DestinationError::new(error, destination)),
         }
     }
@@ -168,7 +168,7 @@ impl CudaBatchDestinationSubmission {
     /// Blocks until the batch is complete. It fails only if the device does: see
     /// [`CudaResidentBatch::results`] for each image.
     pub fn wait(self) -> Result<CudaResidentBatch, DestinationError<CudaBatchDestination>> {
-        match self.flight.land() {
+        match self.pending.finish() {
             Ok(outcomes) => Ok(CudaResidentBatch::new(self.destination, outcomes)),
             Err(error) => Err(DestinationError::new(error, self.destination)),
         }
@@ -182,15 +182,15 @@ submission! {
 
 impl CudaResidentBatchSubmission {
     pub(super) fn new(
-        CudaBatchDestinationSubmission { flight, destination }: CudaBatchDestinationSubmission,
+        CudaBatchDestinationSubmission { pending, destination }: CudaBatchDestinationSubmission,
     ) -> Self {
-        Self { flight, destination }
+        Self { pending, destination }
     }
 
     /// Blocks until the batch is complete. It fails only if the device does: see
     /// [`CudaResidentBatch::results`] for each image.
     pub fn wait(self) -> Result<CudaResidentBatch> {
-        Ok(CudaResidentBatch::new(self.destination, self.flight.land()?))
+        Ok(CudaResidentBatch::new(self.destination, self.pending.finish()?))
     }
 }
 
@@ -203,20 +203,20 @@ submission! {
 const ALLOCATED: &str = "a plan that did not fail has an image";
 
 impl CudaBatchSubmission {
-    pub(super) fn new(flight: Flight) -> Self {
-        Self { flight }
+    pub(super) fn new(pending: Pending) -> Self {
+        Self { pending }
     }
 
     /// Where each image goes, unless it has failed already. Work on them can be queued at once.
     pub fn destinations(&self) -> impl Iterator<Item = Result<&CudaDestination, &Error>> {
-        let places = self.flight.outcomes.iter().zip(&self.flight.images);
+        let places = self.pending.outcomes.iter().zip(&self.pending.images);
         places.map(|(outcome, image)| outcome.as_ref().map(|_| image.as_ref().expect(ALLOCATED)))
     }
 
     /// Blocks until the batch is complete, and gives a result for each plan, in their order.
     pub fn wait(mut self) -> Result<Vec<Result<ResidentCudaImage>>> {
-        let images = std::mem::take(&mut self.flight.images);
-        let places = self.flight.land()?.into_iter().zip(images);
+        let images = std::mem::take(&mut self.pending.images);
+        let places = self.pending.finish()?.into_iter().zip(images);
         Ok(places
             .map(|(outcome, image)| {
                 outcome.map(|warnings| ResidentCudaImage::new(image.expect(ALLOCATED), warnings))

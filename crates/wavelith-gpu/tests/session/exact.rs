@@ -76,15 +76,10 @@ fn a_container_can_change_the_sign_and_the_colours() {
         ("mq-4-components.j2k", DeclaredColour::Ycc, None),
     ];
     let planned = cases.map(|(name, colour, sample_type)| {
-        (
-            name.to_owned(),
-            CudaDecodePlan::with_declared(
-                fixture(name),
-                &DecodeOptions::new(),
-                Declared { colour, sample_type },
-            )
-            .unwrap(),
-        )
+        let mut frame = Frame::plain(fixture(name));
+        frame.coding.declared = Declared { colour, sample_type };
+        let plan = wavelith_codecs::Plan::new(frame, &DecodeOptions::new()).unwrap();
+        (name.to_owned(), wavelith_gpu::plan::wrap(plan))
     });
     check_batch(&session(), &planned);
 }
@@ -100,7 +95,7 @@ fn requests() -> impl Strategy<Value = (usize, DecodeOptions)> {
     ]);
     (0..fixtures().len(), prop::option::weighted(0.8, any::<[u32; 4]>()), 0..4u8, types, any::<[bool; 4]>())
         .prop_map(|(index, corners, reduce, sample_type, [first, raw, scaled, unchanged])| {
-            let info = wavelith_gpu::info(&fixtures()[index].1, Declared::default()).unwrap();
+            let info = wavelith_codecs::info(&Frame::plain(&fixtures()[index].1)).unwrap();
             let mut options = DecodeOptions::new()
                 .with_reduce(reduce.saturating_sub(1).min(info.max_reduce))
                 .with_raw(raw && unchanged);

@@ -8,7 +8,7 @@ use super::*;
 fn every_reduction_and_some_regions_of_every_fixture() {
     let (session, mut names, mut plans) = (session(), Vec::new(), Vec::new());
     for (name, bytes) in fixtures().iter().filter(|(name, _)| name.ends_with(".jxr") && name != "large.jxr") {
-        let info = wavelith_gpu::info(bytes, Default::default()).unwrap();
+        let info = wavelith_codecs::info(&Frame::plain(bytes)).unwrap();
         let reductions = (1..=info.max_reduce).map(|reduce| DecodeOptions::new().with_reduce(reduce));
         // These start and end on, just before and just after the sides of macroblocks.
         let regions = [(32, 16), (15, 17), (18, 1)].map(|(x, y)| {

@@ -10,6 +10,7 @@ mod submissions;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use wavelith_core::coding::Frame;
 use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result};
 use wavelith_cuda::{CudaContext, Device};
 use wavelith_gpu::{CudaDecodePlan, CudaDecoderSession};
@@ -32,7 +33,7 @@ fn fixtures() -> &'static [(String, Vec<u8>)] {
         let read = paths.map(|path| {
             (path.file_name().unwrap().to_string_lossy().into_owned(), std::fs::read(path).unwrap())
         });
-        let mut all: Vec<_> = read.filter(|(_, bytes)| wavelith_gpu::recognises(bytes)).collect();
+        let mut all: Vec<_> = read.filter(|(_, bytes)| wavelith_codecs::recognises(bytes)).collect();
         assert!(all.len() > 50, "the fixtures are missing");
         all.sort();
         all
@@ -48,7 +49,7 @@ fn plan(name: &str) -> CudaDecodePlan<'static> {
 }
 
 fn on_cpu(plan: &CudaDecodePlan) -> Result<DecodedImage> {
-    DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode_on_cpu(out))
+    DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| wavelith_gpu::plan::inner(plan).decode(out))
 }
 
 /// Checks an image against the CPU's, whatever the order of its channels.

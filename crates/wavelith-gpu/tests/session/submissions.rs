@@ -2,11 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use wavelith_codecs::Plan;
+use wavelith_codecs::batch::{BatchPlan, Image, Paste, Tiles};
+use wavelith_core::coding::{Compression, SampleLayout};
 use wavelith_core::{
     ChannelOrder, DenseCudaBatchLayout, ErrorKind, Region, SampleType, SurfaceLayout, error,
 };
 use wavelith_cuda::{CudaBuffer, Stream};
-use wavelith_gpu::Paste;
 
 use super::*;
 
@@ -71,19 +73,74 @@ fn batches_of_the_wrong_length() {
     assert_eq!(refusal.to_string(), "the destination has 2 slots for 1 images");
 }
 
-/// The stated sizes are large enough for a wave of each plan.
+/// A batch of two lists. The stated sizes are large enough for a wave of each plan.
+#[derive(Clone, Copy)]
+struct Listed<'l> {
+    images: usize,
+    image: &'l (dyn Fn(usize) -> Result<Image<Plan<'static>>> + Sync),
+    tile: &'l (dyn Fn(usize) -> Result<Plan<'static>> + Sync),
+    pastes: &'l [Paste],
+}
+
+impl BatchPlan<'static> for Listed<'_> {
+    fn count(&self) -> usize {
+        self.images
+    }
+
+    fn sizes(&self) -> Vec<usize> {
+        vec![64 << 20; self.images]
+    }
+
+    fn image(&self, index: usize) -> Result<Image<Plan<'static>>> {
+        (self.image)(index)
+    }
+
+    fn tiles(&self, _: Vec<bool>) -> Result<impl Tiles<'static>> {
+        Ok(*self)
+    }
+}
+
+impl Tiles<'static> for Listed<'_> {
+    fn sizes(&self) -> Vec<usize> {
+        vec![64 << 20; self.pastes.last().unwrap().tile + 1]
+    }
+
+    fn pastes(&self) -> &[Paste] {
+        self.pastes
+    }
+
+    fn plan(&self, tile: usize) -> Result<Plan<'static>> {
+        (self.tile)(tile)
+    }
+
+    fn name(&self, tile: usize) -> String {
+        format!("tile {tile}")
+    }
+}
+
+fn codec_plan(bytes: impl Into<std::borrow::Cow<'static, [u8]>>) -> Result<Plan<'static>> {
+    Plan::new(Frame::plain(bytes), &DecodeOptions::new())
+}
+
 #[test]
 fn planning_in_waves_keeps_the_order_and_the_errors() {
     let session = session();
     let names = ["mq-rgb.j2k", "", "ht-gray.j2c", "", "palette.jp2"];
     let make = |index: usize| {
-        if names[index].is_empty() { Err(error!(Io, "no file {index}")) } else { Ok(plan(names[index])) }
+        if names[index].is_empty() {
+            Err(error!(Io, "no file {index}"))
+        } else {
+            codec_plan(fixture(names[index]))
+        }
     };
-    let submission = session.submit_planning(&[64 << 20; 5], make).unwrap();
+    let batch = Listed { images: 5, image: &|index| make(index).map(Image::Whole), tile: &make, pastes: &[] };
+    let submission = wavelith_gpu::submit_each(&session, &batch).unwrap();
     assert!(submission.destinations().map(|place| place.is_ok()).eq(names.map(|name| !name.is_empty())));
-    for (index, image) in session.readback_all(submission.wait().unwrap()).into_iter().enumerate() {
+    for (index, image) in
+        wavelith_gpu::readback_all(&session, submission.wait().unwrap()).into_iter().enumerate()
+    {
         match make(index) {
-            Ok(plan) => assert_exact(&image.unwrap(), &plan, names[index]),
+            Ok(plan) => assert_exact(&image.unwrap(), &wavelith_gpu::plan::wrap(plan), names[index]),
             Err(error) => assert_eq!(image.unwrap_err(), error),
         }
     }
@@ -93,31 +150,32 @@ fn planning_in_waves_keeps_the_order_and_the_errors() {
 fn a_mosaic_pastes_and_fails_with_its_tiles() {
     let session = session();
     let tile = on_cpu(&plan("ht-rgb.j2c")).unwrap();
-    let layout = |side, order| SurfaceLayout::new(side, side, 3, SampleType::U8, order).unwrap();
-    let gap = DecodedImage::fill(layout(1, ChannelOrder::Last), Backend::Cpu, |pixel| {
-        pixel.copy_from_slice(&[7, 8, 9]);
-        Ok(Vec::new())
-    });
+    let layout = SurfaceLayout::new(9, 9, 3, SampleType::U8, ChannelOrder::First).unwrap();
+    let mut gap = Frame::plain(&[7, 8, 9][..]);
+    gap.coding.compression = Compression::None;
+    gap.coding.samples =
+        Some(SampleLayout { width: 1, height: 1, channels: 3, sample_type: SampleType::U8, is_bgr: false });
     let make = |index| match index {
-        0 => Ok(plan("ht-rgb.j2c")),
-        1 => Ok(CudaDecodePlan::from_pixels(gap.clone()?)),
-        _ => CudaDecodePlan::new(damage::bad_block("ht-rgb.j2c"), &DecodeOptions::new()),
+        0 => codec_plan(fixture("ht-rgb.j2c")),
+        1 => Plan::new(gap.clone(), &DecodeOptions::new()),
+        _ => codec_plan(damage::bad_block("ht-rgb.j2c")),
     };
     let (left, right) = (Region::new(0, 0, 5, 9), Region::new(5, 0, 4, 9));
     let pastes = [
-        (1, 0, [0, 0], right),
         (0, 0, [3, 2], left),
         (0, 1, [0, 0], left),
-        (2, 1, [0, 0], right),
         (0, 2, [0, 0], left),
+        (1, 0, [2, 0], right),
+        (2, 1, [0, 0], right),
     ];
-    let pastes = pastes.map(|(plan, image, from, to)| Paste { plan, image, from, to }).to_vec();
-    let outcomes = vec![Ok(Vec::new()), Ok(Vec::new()), Err(error!(Io, "unread"))];
-    let destination = session
-        .allocate_batch_destination(DenseCudaBatchLayout::new(layout(9, ChannelOrder::First), 3).unwrap())
-        .unwrap();
-    let batch =
-        session.submit_mosaic(&[64 << 20; 3], make, pastes, outcomes, destination).unwrap().wait().unwrap();
+    let pastes = pastes.map(|(tile, image, from, to)| Paste { tile, image, from, to });
+    let image = |index| {
+        if index < 2 { Ok(Image::Pasted(layout.clone(), Vec::new())) } else { Err(error!(Io, "unread")) }
+    };
+    let destination =
+        session.allocate_batch_destination(DenseCudaBatchLayout::new(layout.clone(), 3).unwrap()).unwrap();
+    let batch = Listed { images: 3, image: &image, tile: &make, pastes: &pastes };
+    let batch = wavelith_gpu::submit_into(&session, &batch, destination).unwrap().wait().unwrap();
 
     assert!(batch.results().iter().map(|result| result.as_ref().err().map(|error| error.kind())).eq([
         None,

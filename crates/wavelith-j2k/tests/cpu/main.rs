@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use proptest::prelude::ProptestConfig;
+use wavelith_core::coding::CodecPlan;
 use wavelith_core::output::Declared;
 use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, Sample, SampleType};
 use wavelith_j2k::Plan;

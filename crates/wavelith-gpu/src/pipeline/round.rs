@@ -1,0 +1,389 @@
+//! One list of plans. Threads plan and stage bundles in any order, and whichever completes a wave
+//! launches it.
+//!
+//! Waking a thread can cost as much as staging dozens of tiles, so there is no barrier between the steps,
+//! and a plan is made, used and freed by the same thread.
+
+use std::borrow::Borrow;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use rayon::prelude::*;
+use wavelith_codecs::batch::{self, Paste, check_fits, pastes_of};
+use wavelith_core::outcome::Outcome;
+use wavelith_core::{Error, Result, SurfaceLayout, ensure};
+use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
+
+use super::bundle::{Bundle, Image};
+use super::engine::Engine;
+use super::lanes::LANE_COUNT;
+use super::wave::{Launched, Wave};
+use super::{ALIGNMENT, runs};
+use crate::memory::allocate_images;
+use crate::stages::pixels::{Surface, Tasks};
+use crate::stages::{Assigned, Faults, MAX_SCRATCH_WORDS};
+use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, lock};
+
+/// Planning an image takes about as long as staging this many bytes.
+const BYTES_PER_IMAGE: usize = 2048;
+/// Each thread gets a few bundles, but none so small that its driver call dominates, or so large that the
+/// device waits long for the first.
+const BUNDLES_PER_THREAD: usize = 6;
+const MIN_BUNDLE_BYTES: usize = 128 << 10;
+const MAX_BUNDLE_BYTES: usize = 1 << 20;
+/// A bundle ends early once its plans turn out to hold this much, which bounds a thread's memory.
+const MAX_PLANNED_BYTES: usize = 16 << 20;
+/// Less work than this does not repay launches of its own.
+const MIN_WAVE_BYTES: usize = 1 << 20;
+/// The most waves for heavy images, which gain little from an early start and more from an even wave.
+const HEAVY_WAVES: usize = 4;
+/// Each bundle is a row of a launch's grid.
+const MAX_WAVE_BUNDLES: usize = 4096;
+
+/// Where the pixels of a round go.
+#[derive(Clone, Copy)]
+pub enum Sink<'s> {
+    /// To new memory, an allocation for each bundle.
+    Own,
+    /// Each plan's to the slot of the same number.
+    Slots(&'s CudaBatchDestination),
+    /// Each plan's in rectangles, to images that lie in `buffer`.
+    Pastes { pastes: &'s [Paste], images: &'s [Option<Surface<'s>>], buffer: &'s CudaDeviceBuffer },
+}
+
+/// Where one plan of a round went.
+#[derive(Clone, Default)]
+pub enum Whereabouts {
+    /// To the sink's own memory, or nowhere if it failed.
+    #[default]
+    Sink,
+    /// To new memory.
+    Own(CudaDestination),
+    /// Nowhere yet: it is an image of this layout, which tiles will make.
+    Pasted(SurfaceLayout),
+}
+
+/// What the host knows of one plan of a round.
+#[derive(Clone)]
+pub struct Entry {
+    pub outcome: Outcome,
+    /// What its status word can say.
+    pub faults: Faults,
+    pub whereabouts: Whereabouts,
+}
+
+/// A round whose waves are all launched.
+pub struct Queued {
+    pub entries: Vec<Entry>,
+    /// A word for each entry.
+    pub status: CudaBuffer<u32>,
+    pub waves: Vec<Launched>,
+}
+
+/// A plan that can go where it should.
+struct Admitted<'p> {
+    index: usize,
+    plan: &'p CudaDecodePlan<'p>,
+    assigned: &'p Assigned,
+}
+
+/// The wave that bundles are joining. Its last holder launches it.
+#[derive(Default)]
+struct Filling {
+    wave: Arc<Mutex<Wave>>,
+    bundles: usize,
+    /// Its words of scratch memory that are placed already.
+    scratch: usize,
+    /// Its words that count against the budget.
+    words: usize,
+}
+
+#[derive(Default)]
+struct Progress {
+    filling: Filling,
+    /// Of all the bundles that have joined a wave.
+    bytes: usize,
+    /// The round's bytes are shared evenly by this many waves, unless their scratch memory forces more.
+    waves: usize,
+    launched: Vec<Launched>,
+    failure: Option<Error>,
+}
+
+struct Round<'r> {
+    engine: &'r Engine,
+    sink: Sink<'r>,
+    caches: bool,
+    status: CudaBuffer<u32>,
+    bytes: usize,
+    /// A wave's share of the scratch budget.
+    most_words: usize,
+    progress: Mutex<Progress>,
+}
+
+/// Queues the work of `sizes.len()` plans, each of about so many coded bytes, which `plan(index)` makes.
+/// If it `caches`, the plans may be submitted again.
+pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
+    engine: &Engine,
+    sink: Sink,
+    caches: bool,
+    sizes: &[usize],
+    plan: impl Fn(usize) -> Result<batch::Image<P>> + Sync,
+) -> Result<Queued> {
+    let begin = || {
+        engine.lanes.begin()?;
+        let status = engine.pool.take_for(&engine.uploads, sizes.len() * size_of::<u32>())?.cast()?;
+        engine.uploads.memset(&status, 0).map(|()| status)
+    };
+    let threads = rayon::current_num_threads();
+    let efforts = sizes.iter().map(|size| size + BYTES_PER_IMAGE);
+    let bytes: usize = efforts.clone().sum();
+    let bundle_bytes = (bytes / (BUNDLES_PER_THREAD * threads)).clamp(MIN_BUNDLE_BYTES, MAX_BUNDLE_BYTES);
+
+    let blank = Entry { outcome: Ok(Vec::new()), faults: &[], whereabouts: Whereabouts::Sink };
+    let mut entries = vec![blank; sizes.len()];
+    let mut later = &mut entries[..];
+    let bundles = runs(efforts, bundle_bytes).map(|(indices, bytes)| {
+        let own = later.split_off_mut(..indices.len()).expect("the bundles share the entries");
+        (indices, bytes, Mutex::new(own))
+    });
+    let bundles: Vec<_> = bundles.collect();
+
+    // A profile times each kernel alone, so waves must not overlap.
+    let lanes = if engine.profiler.is_on() { 1 } else { LANE_COUNT };
+    let waves = (bytes / MIN_WAVE_BYTES).min(bundles.len()).clamp(1, lanes);
+    let round = Round {
+        engine,
+        sink,
+        caches,
+        status: begin()?,
+        bytes,
+        most_words: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
+        progress: Mutex::new(Progress { waves, ..Progress::default() }),
+    };
+
+    // Threads take the bundles in order, so that the first wave is complete as early as it can be.
+    let next = AtomicUsize::new(0);
+    let work = |_| {
+        while let Some((indices, bytes, entries)) = bundles.get(next.fetch_add(1, Ordering::Relaxed))
+            && lock(&round.progress).failure.is_none()
+        {
+            if let Err(error) = round.run(indices.clone(), *bytes, &plan, &mut lock(entries)) {
+                lock(&round.progress).failure.get_or_insert(error);
+            }
+        }
+    };
+    let workers = (0..threads.min(bundles.len())).into_par_iter().with_max_len(1);
+    engine.profiler.host("all host work", || workers.for_each(work));
+    drop(bundles);
+
+    let last = std::mem::take(&mut lock(&round.progress).filling);
+    if last.bundles > 0 {
+        round.leave(last.wave)?;
+    }
+    let Progress { launched, failure, .. } = std::mem::take(&mut *lock(&round.progress));
+    failure.map_or(Ok(Queued { entries, status: round.status, waves: launched }), Err)
+}
+
+impl Round<'_> {
+    /// The bytes that hold a plan's samples between two kernels: what its stage asks for, and then its
+    /// output if only rectangles of that are wanted.
+    fn held_bytes(&self, plan: &CudaDecodePlan, assigned: &Assigned) -> [usize; 2] {
+        let output = if matches!(self.sink, Sink::Pastes { .. }) { plan.layout().byte_len() } else { 0 };
+        [assigned.needs.held, output].map(|len| len.next_multiple_of(ALIGNMENT))
+    }
+
+    /// Checks that a plan can go where it should. Returns the words that count against the scratch budget.
+    fn admit(&self, index: usize, plan: &CudaDecodePlan) -> Result<usize> {
+        let layout = plan.layout();
+        match self.sink {
+            Sink::Own => {}
+            Sink::Slots(destination) => check_fits(layout, destination.layout().image())?,
+            Sink::Pastes { pastes, images, .. } => {
+                let fits =
+                    |paste: &Paste| images[paste.image].is_some_and(|image| image.takes(layout, paste.to));
+                ensure!(
+                    pastes_of(pastes, index).iter().all(fits),
+                    Corrupt,
+                    "{layout} does not fit its place"
+                );
+            }
+        }
+        let assigned = plan.assigned()?;
+        let bytes = self.held_bytes(plan, assigned).iter().sum::<usize>() + assigned.needs.uploaded;
+        Ok(assigned.needs.scratch + assigned.needs.workspace + bytes / size_of::<u32>())
+    }
+
+    /// Fills in an entry. Returns its plan and that plan's words, if it is to be staged.
+    fn enter<'a, P: Borrow<CudaDecodePlan<'a>>>(
+        &self,
+        index: usize,
+        image: batch::Image<P>,
+        entry: &mut Entry,
+    ) -> Result<Option<(P, usize)>> {
+        match image {
+            batch::Image::Whole(plan) => {
+                let words = self.admit(index, plan.borrow())?;
+                entry.outcome = Ok(plan.borrow().warnings().to_vec());
+                entry.faults = plan.borrow().assigned()?.faults;
+                Ok(Some((plan, words)))
+            }
+            batch::Image::Pasted(layout, warnings) => {
+                if let Sink::Slots(destination) = self.sink {
+                    check_fits(&layout, destination.layout().image())?;
+                }
+                entry.outcome = Ok(warnings);
+                entry.whereabouts = Whereabouts::Pasted(layout);
+                Ok(None)
+            }
+        }
+    }
+
+    /// Plans and stages some images: as one bundle, or as several if they need too much memory.
+    fn run<'a, P: Borrow<CudaDecodePlan<'a>>>(
+        &self,
+        indices: Range<usize>,
+        bytes: usize,
+        plan: impl Fn(usize) -> Result<batch::Image<P>>,
+        entries: &mut [Entry],
+    ) -> Result<()> {
+        let first = indices.start;
+        // Other threads help only with a bundle that is more than one thread's share of the round.
+        let is_shared = bytes * rayon::current_num_threads() > self.bytes + self.bytes / 4;
+        let stage = |plans: &[(usize, P)], words: usize, bytes: usize, entries: &mut [Entry]| {
+            let admitted = plans.iter().map(|&(index, ref plan)| {
+                let plan = plan.borrow();
+                Ok(Admitted { index, plan, assigned: plan.assigned()? })
+            });
+            let admitted = admitted.collect::<Result<Vec<_>>>()?;
+            let (wave, scratch) = self.join(&admitted, words, bytes)?;
+            let engine = self.engine;
+            let bundle =
+                Bundle { engine, is_shared, pixels: Tasks::default(), reads: Vec::new(), entries, first };
+            self.stage(bundle, &admitted, scratch, &wave)?;
+            self.leave(wave)
+        };
+
+        let mut plans = Vec::with_capacity(indices.len());
+        let mut words = 0;
+        let mut planned_bytes = 0;
+        for index in indices {
+            let entry = &mut entries[index - first];
+            let entered = self.engine.profiler.host("parse", || self.enter(index, plan(index)?, entry));
+            let Ok(Some((plan, more))) = entered.map_err(|error| entry.outcome = Err(error)) else {
+                continue;
+            };
+            if !plans.is_empty() && (words + more > self.most_words || planned_bytes > MAX_PLANNED_BYTES) {
+                stage(&plans, std::mem::take(&mut words), 0, entries)?;
+                plans.clear();
+                planned_bytes = 0;
+            }
+            words += more;
+            planned_bytes += plan.borrow().plan.coded_len();
+            plans.push((index, plan));
+        }
+        if plans.is_empty() { Ok(()) } else { stage(&plans, words, bytes, entries) }
+    }
+
+    /// Finds a wave for a bundle, and the bundle's place in that wave's scratch memory.
+    ///
+    /// A wave closes before a bundle that would pass its share of the budget, and after the bundle that
+    /// completes its share of the round's bytes.
+    fn join(&self, bundle: &[Admitted], words: usize, bytes: usize) -> Result<(Arc<Mutex<Wave>>, usize)> {
+        let mut progress = lock(&self.progress);
+        let filling = &mut progress.filling;
+        let is_full = filling.bundles == MAX_WAVE_BUNDLES
+            || filling.bundles > 0 && filling.words + words > self.most_words;
+        let full = is_full.then(|| std::mem::take(filling).wave);
+        let place = (filling.wave.clone(), filling.scratch);
+        filling.bundles += 1;
+        filling.words += words;
+        filling.scratch += bundle.iter().map(|one| one.assigned.needs.scratch).sum::<usize>();
+
+        if bundle.iter().any(|one| one.assigned.needs.is_heavy) {
+            progress.waves = progress.waves.min(HEAVY_WAVES);
+        }
+        let complete_waves = |progress: &Progress| progress.bytes * progress.waves / self.bytes;
+        let before = complete_waves(&progress);
+        progress.bytes += bytes;
+        if complete_waves(&progress) > before {
+            progress.filling = Filling::default();
+        }
+        drop(progress);
+        full.map_or(Ok(()), |wave| self.leave(wave)).map(|()| place)
+    }
+
+    /// Launches the wave if nobody else holds it.
+    fn leave(&self, wave: Arc<Mutex<Wave>>) -> Result<()> {
+        if let Some(wave) = Arc::into_inner(wave) {
+            let share = 1.0 / lock(&self.progress).waves as f32;
+            let wave = std::mem::take(&mut *lock(&wave));
+            let launched = wave.launch(self.engine, &self.status, share)?;
+            lock(&self.progress).launched.push(launched);
+        }
+        Ok(())
+    }
+
+    /// Gives each plan its places, lets the stages write them, and adds the result to the wave.
+    fn stage(
+        &self,
+        mut bundle: Bundle,
+        plans: &[Admitted],
+        mut scratch: usize,
+        wave: &Mutex<Wave>,
+    ) -> Result<()> {
+        let engine = self.engine;
+        let (output, own) = match self.sink {
+            Sink::Own => allocate_images(&engine.pool, plans.iter().map(|one| one.plan.layout()))?,
+            Sink::Slots(slots) => {
+                (slots.slots(plans[0].index..plans[plans.len() - 1].index + 1)?, Vec::new())
+            }
+            Sink::Pastes { buffer, .. } => (buffer.clone(), Vec::new()),
+        };
+        let held_len = plans.iter().flat_map(|one| self.held_bytes(one.plan, one.assigned)).sum();
+        let held = (held_len > 0).then(|| engine.pool.take(held_len)).transpose()?;
+
+        let mut next_held = held.as_ref().map_or(0, CudaDeviceBuffer::device_ptr);
+        let mut images = Vec::with_capacity(plans.len());
+        for (at, &Admitted { index, plan, assigned }) in plans.iter().enumerate() {
+            let [for_stage, for_output] = self.held_bytes(plan, assigned).map(|len| len as u64);
+            let surface = match self.sink {
+                Sink::Own => own[at].surface(),
+                Sink::Slots(slots) => slots.surface(index),
+                Sink::Pastes { pastes, images, .. } => {
+                    let tile = Surface { address: next_held + for_stage, layout: plan.layout() };
+                    for paste in pastes_of(pastes, index) {
+                        let image = images[paste.image].expect("the tile was admitted");
+                        bundle.pixels.paste(tile, paste.from, image, paste.to);
+                    }
+                    tile
+                }
+            };
+            images.push(Image {
+                plan: &plan.plan,
+                work: &assigned.work,
+                residence: self.caches.then_some(&plan.residence),
+                surface,
+                held: next_held,
+                scratch,
+                status: index as u32,
+            });
+            next_held += for_stage + for_output;
+            scratch += assigned.needs.scratch;
+        }
+
+        let staged = engine.stages.write(&mut bundle, &images)?;
+        let pixels = bundle.pixels.upload(engine, &mut bundle.reads)?;
+        for (one, image) in plans.iter().zip(own) {
+            bundle.entries[one.index - bundle.first].whereabouts = Whereabouts::Own(image);
+        }
+        let mut wave = lock(wave);
+        wave.stages.append(staged);
+        wave.pixels.extend(pixels);
+        wave.reads.append(&mut bundle.reads);
+        wave.outputs.extend(held.iter().chain([&output]).map(CudaDeviceBuffer::write_access));
+        wave.scratch = wave.scratch.max(scratch);
+        wave.workspace += plans.iter().map(|one| one.assigned.needs.workspace).sum::<usize>();
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! A whole batch as queued work, and the result of each image once that has finished.
+
+use std::borrow::Borrow;
+
+use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
+use wavelith_core::outcome::{Outcome, merge};
+use wavelith_core::{Result, ensure, error};
+use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
+
+use crate::memory::allocate_images;
+use crate::pipeline::engine::Engine;
+use crate::pipeline::round::{self, Queued, Sink, Whereabouts};
+use crate::pipeline::wave::Launched;
+use crate::stages::Faults;
+use crate::stages::pixels::erase;
+use crate::stages::pixels::shared::{FATAL, KNOWN_TO_FAIL, Suspect};
+use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, plan};
+
+/// A round's status words, on the device or on their way back, and the images that depend on them.
+#[derive(Debug)]
+struct Verdicts<S> {
+    status: S,
+    suspects: Vec<Suspect>,
+    /// What the word of each suspect can say.
+    faults: Vec<Faults>,
+}
+
+impl Verdicts<CudaBuffer<u32>> {
+    fn new(status: CudaBuffer<u32>) -> Self {
+        Self { status, suspects: Vec::new(), faults: Vec::new() }
+    }
+
+    fn add(&mut self, image: usize, plan: usize, faults: Faults) {
+        if !faults.is_empty() {
+            self.suspects.push(Suspect { image: image as u32, status: plan as u32 });
+            self.faults.push(faults);
+        }
+    }
+}
+
+/// A batch while its rounds are queued. Without a `destination`, its images get new memory.
+struct Enqueuer<'e> {
+    engine: &'e Engine,
+    destination: Option<&'e CudaBatchDestination>,
+    outcomes: Vec<Outcome>,
+    whereabouts: Vec<Whereabouts>,
+    rounds: Vec<Verdicts<CudaBuffer<u32>>>,
+    waves: Vec<Launched>,
+}
+
+impl<'e> Enqueuer<'e> {
+    /// Queues the first round.
+    fn images<'a, P: Borrow<CudaDecodePlan<'a>>>(
+        engine: &'e Engine,
+        destination: Option<&'e CudaBatchDestination>,
+        caches: bool,
+        sizes: &[usize],
+        image: impl Fn(usize) -> Result<Image<P>> + Sync,
+    ) -> Result<Self> {
+        let count = sizes.len();
+        let slots = destination.map_or(count, |destination| destination.layout().count());
+        ensure!(count == slots, InvalidArgument, "the destination has {slots} slots for {count} images");
+        let sink = destination.map_or(Sink::Own, Sink::Slots);
+        let Queued { entries, status, waves } = round::enqueue(engine, sink, caches, sizes, image)?;
+        let mut verdicts = Verdicts::new(status);
+        entries.iter().enumerate().for_each(|(index, entry)| verdicts.add(index, index, entry.faults));
+        let (outcomes, whereabouts) =
+            entries.into_iter().map(|entry| (entry.outcome, entry.whereabouts)).unzip();
+        Ok(Self { engine, destination, outcomes, whereabouts, rounds: vec![verdicts], waves })
+    }
+
+    /// Gives the pasted images new memory, and returns all of it.
+    fn allocate_pasted(&mut self) -> Result<CudaDeviceBuffer> {
+        let layouts = self.whereabouts.iter().filter_map(|image| match image {
+            Whereabouts::Pasted(layout) => Some(layout),
+            _ => None,
+        });
+        let (buffer, images) = allocate_images(&self.engine.pool, layouts)?;
+        let pasted = self.whereabouts.iter_mut().filter(|image| matches!(image, Whereabouts::Pasted(_)));
+        pasted.zip(images).for_each(|(whereabouts, image)| *whereabouts = Whereabouts::Own(image));
+        Ok(buffer)
+    }
+
+    /// Queues the second round.
+    fn tiles<'a>(&mut self, tiles: &impl Tiles<'a>) -> Result<()> {
+        let buffer = match self.destination {
+            Some(destination) => destination.buffer().clone(),
+            None => self.allocate_pasted()?,
+        };
+        let images = self.whereabouts.iter().enumerate().map(|(index, image)| match image {
+            Whereabouts::Own(image) => Some(image.surface()),
+            _ => self.destination.map(|destination| destination.surface(index)),
+        });
+        let pastes = tiles.pastes();
+        let sink = Sink::Pastes { pastes, images: &images.collect::<Vec<_>>(), buffer: &buffer };
+        let tile = |index| tiles.plan(index).map(|tile| Image::Whole(plan::wrap(tile)));
+        let Queued { entries, status, waves } =
+            round::enqueue(self.engine, sink, false, &tiles.sizes(), tile)?;
+
+        let mut verdicts = Verdicts::new(status);
+        for paste in pastes {
+            let entry = &entries[paste.tile];
+            merge(&mut self.outcomes[paste.image], &tiles.named(paste.tile, &entry.outcome));
+            verdicts.add(paste.image, paste.tile, entry.faults);
+        }
+        self.rounds.push(verdicts);
+        self.waves.extend(waves);
+        Ok(())
+    }
+
+    /// Queues what follows all waves: zeros for the slots that failed, and the status words' way back.
+    fn end(self) -> Result<Pending> {
+        let stream = self.waves.last().map_or(&self.engine.uploads, |wave| &wave.stream);
+        let failed = (0..).zip(&self.outcomes).filter(|(_, outcome)| outcome.is_err());
+        let mut failed = failed.map(|(image, _)| Suspect { image, status: KNOWN_TO_FAIL });
+        let mut tables = Vec::new();
+        let rounds = self.rounds.into_iter().map(|Verdicts { status, suspects, faults }| {
+            stream.order(&[status.write_access()])?;
+            if let Some(destination) = self.destination {
+                let all: Vec<_> = suspects.iter().copied().chain(&mut failed).collect();
+                if !all.is_empty() {
+                    tables.push(erase(self.engine, stream, destination, &all, &status)?);
+                }
+            }
+            Ok(Verdicts { status: stream.download_async(&status)?, suspects, faults })
+        });
+        let rounds = rounds.collect::<wavelith_cuda::Result<_>>()?;
+        let own = |image| if let Whereabouts::Own(image) = image { Some(image) } else { None };
+        let images = self.whereabouts.into_iter().map(own).collect();
+        Ok(Pending { outcomes: self.outcomes, images, rounds, waves: self.waves, _tables: tables })
+    }
+}
+
+#[derive(Debug)]
+pub struct Pending {
+    /// What the host knows of each image.
+    pub outcomes: Vec<Outcome>,
+    /// Each image's memory, if the session allocated it.
+    pub images: Vec<Option<CudaDestination>>,
+    /// The arrival of the last one's status words is the end of all the work.
+    rounds: Vec<Verdicts<Transfer<u32>>>,
+    waves: Vec<Launched>,
+    _tables: Vec<CudaDeviceBuffer>,
+}
+
+impl Pending {
+    /// Queues plans that may be submitted again.
+    pub fn of_plans<'a>(
+        engine: &Engine,
+        plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync],
+        destination: Option<&CudaBatchDestination>,
+    ) -> Result<Self> {
+        let sizes: Vec<_> = plans.iter().map(|plan| plan.borrow().plan.coded_len()).collect();
+        Enqueuer::images(engine, destination, true, &sizes, |index| Ok(Image::Whole(plans[index].borrow())))?
+            .end()
+    }
+
+    /// Queues a batch, which is planned as the device works.
+    pub fn of_batch<'a>(
+        engine: &Engine,
+        batch: &impl BatchPlan<'a>,
+        destination: Option<&CudaBatchDestination>,
+    ) -> Result<Self> {
+        let image = |index| {
+            Ok(match batch.image(index)? {
+                Image::Whole(whole) => Image::Whole(plan::wrap(whole)),
+                Image::Pasted(layout, warnings) => Image::Pasted(layout, warnings),
+            })
+        };
+        let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;
+        if enqueuer.whereabouts.iter().any(|image| matches!(image, Whereabouts::Pasted(_))) {
+            let tiles = batch.tiles(enqueuer.outcomes.iter().map(Result::is_ok).collect())?;
+            enqueuer.tiles(&tiles)?;
+        }
+        enqueuer.end()
+    }
+
+    fn last_transfer(&self) -> &Transfer<u32> {
+        &self.rounds.last().expect("a batch has a round").status
+    }
+
+    /// Fires at the end of all the work.
+    pub fn event(&self) -> Event {
+        self.last_transfer().event()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.last_transfer().is_complete().unwrap_or(true)
+    }
+
+    /// Waits, and returns the outcome of each image.
+    pub fn finish(mut self) -> Result<Vec<Outcome>> {
+        for Verdicts { status, suspects, faults } in self.rounds {
+            let status = status.wait()?;
+            for (suspect, faults) in suspects.iter().zip(faults) {
+                let word = status[suspect.status as usize];
+                let Some((_, cause)) = faults.iter().find(|(bit, _)| word & bit != 0) else { continue };
+                let found = match word & FATAL {
+                    0 => Ok(vec![format!("{cause}, and was replaced by zeros")]),
+                    _ => Err(error!(Corrupt, "{cause}")),
+                };
+                merge(&mut self.outcomes[suspect.image as usize], &found);
+            }
+        }
+        // Once the runtime has seen a wave end, reusing its buffers needs no ordering.
+        self.waves.iter().try_for_each(|wave| wave.end.synchronize())?;
+        Ok(self.outcomes)
+    }
+}

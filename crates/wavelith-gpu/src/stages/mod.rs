@@ -1,0 +1,176 @@
+//! All that the GPU knows of codecs. A [`Stage`] takes the plans of one codec to finished samples, and
+//! [`pixels`] does what follows for all of them.
+
+mod host;
+mod j2k;
+mod jxr;
+pub mod pixels;
+
+use std::sync::OnceLock;
+
+use wavelith_codecs::Plan;
+use wavelith_core::ensure;
+use wavelith_cuda::{CudaContext, Result};
+
+use crate::pipeline::bundle::{Bundle, Image};
+use crate::pipeline::wave::Launcher;
+
+/// Kernels count scratch memory in 32-bit words, with 32 bits, and leave some room for alignment.
+pub const MAX_SCRATCH_WORDS: usize = (1 << 32) - (1 << 16);
+/// Kernels hold coordinates in 32-bit signed integers.
+const MAX_SIDE: u32 = 1 << 30;
+
+/// Bits of a status word, and what each means. A kernel also sets `FATAL` unless it has left zeros.
+pub type Faults = &'static [(u32, &'static str)];
+
+/// The device memory that one image takes while it is decoded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    /// Words of the wave's scratch memory, from [`Image::scratch`] on. A multiple of 8.
+    pub scratch: usize,
+    /// Words that the stage places only when it launches, from [`Launcher::workspace`] on.
+    pub workspace: usize,
+    /// Bytes at [`Image::held`], for samples that a task of [`pixels`] reads.
+    pub held: usize,
+    /// About the bytes that it uploads, if that is much more than its coded bytes.
+    pub uploaded: usize,
+    /// Whether it keeps the device busy for longer than the host. Then a batch gets fewer, fuller waves.
+    pub is_heavy: bool,
+}
+
+/// The kernels of a codec. It is called for each image, bundle or wave, and never for each block.
+pub trait Stage: Sized {
+    /// What its kernels can find wrong with an image.
+    const FAULTS: Faults = &[];
+    /// What it works out once for a plan.
+    type Work;
+    /// What it keeps of a bundle until the launch.
+    type Staged;
+
+    /// Appends what it shares with its kernels to their header.
+    fn declare(_header: &mut String) {}
+
+    /// Loads its kernels and constant tables, when a session first needs them.
+    fn load(context: &CudaContext) -> Result<Self>;
+
+    /// `None` if it does not take this plan.
+    fn needs(plan: &Plan) -> Option<(Needs, Self::Work)>;
+
+    /// Uploads the tables and coded bytes of its images in a bundle. Many threads do so at once.
+    fn write(&self, bundle: &mut Bundle, images: &[Image<Self::Work>]) -> Result<Self::Staged>;
+
+    /// Queues its kernels for the bundles of a wave.
+    fn launch(&self, wave: &mut Launcher, bundles: Vec<Self::Staged>) -> Result<()>;
+}
+
+/// A plan's stage, and what it needs there.
+pub struct Assigned {
+    pub needs: Needs,
+    pub faults: Faults,
+    pub work: Work,
+}
+
+impl Assigned {
+    pub fn new(plan: &Plan) -> wavelith_core::Result<Self> {
+        let layout = plan.layout();
+        let check = |fits: bool| {
+            ensure!(
+                fits,
+                LimitExceeded,
+                "the image ({layout}) is too large for the GPU path; decode it in regions, or on the CPU"
+            );
+            Ok(())
+        };
+        let samples = layout.byte_len() / layout.sample_type().size();
+        check(layout.width().max(layout.height()) <= MAX_SIDE && samples <= MAX_SCRATCH_WORDS)?;
+        let assigned = Self::to_first_taker(plan);
+        check(assigned.needs.scratch + assigned.needs.workspace <= MAX_SCRATCH_WORDS)?;
+        Ok(assigned)
+    }
+}
+
+fn loaded<'s, S: Stage>(slot: &'s OnceLock<S>, context: &CudaContext) -> Result<&'s S> {
+    match slot.get() {
+        Some(stage) => Ok(stage),
+        None => S::load(context).map(|stage| slot.get_or_init(|| stage)),
+    }
+}
+
+/// Gathers the stages into the types that the pipeline handles.
+macro_rules! stages {
+    ($($field:ident::$stage:ident,)*) => {
+        /// The [`Stage::Work`] of whichever stage has a plan.
+        #[allow(clippy::large_enum_variant, reason = "a box would cost each of thousands of tiles an allocation")]
+        pub enum Work {
+            $($stage(<$field::$stage as Stage>::Work),)*
+        }
+
+        /// The [`Stage::Staged`] of some bundles.
+        #[derive(Default)]
+        pub struct Staged {
+            $($field: Vec<<$field::$stage as Stage>::Staged>,)*
+        }
+
+        /// A session's stages, each loaded on first use.
+        #[derive(Debug, Default)]
+        pub struct Stages {
+            $($field: OnceLock<$field::$stage>,)*
+        }
+
+        impl Assigned {
+            fn to_first_taker(plan: &Plan) -> Self {
+                $(if let Some((needs, work)) = $field::$stage::needs(plan) {
+                    return Self { needs, faults: $field::$stage::FAULTS, work: Work::$stage(work) };
+                })*
+                unreachable!("the host stage takes any plan")
+            }
+        }
+
+        impl Staged {
+            pub fn append(&mut self, mut other: Self) {
+                $(self.$field.append(&mut other.$field);)*
+            }
+        }
+
+        impl Stages {
+            pub fn write(&self, bundle: &mut Bundle, images: &[Image<Work>]) -> Result<Staged> {
+                let mut staged = Staged::default();
+                $(
+                    let own = images.iter().filter_map(|image| match image.work {
+                        Work::$stage(work) => Some(image.with_work(work)),
+                        _ => None,
+                    });
+                    let own: Vec<_> = own.collect();
+                    if !own.is_empty() {
+                        staged.$field.push(loaded(&self.$field, bundle.engine.context())?.write(bundle, &own)?);
+                    }
+                )*
+                Ok(staged)
+            }
+
+            pub fn launch(&self, wave: &mut Launcher, staged: Staged) -> Result<()> {
+                $(if !staged.$field.is_empty() {
+                    loaded(&self.$field, wave.engine.context())?.launch(wave, staged.$field)?;
+                })*
+                Ok(())
+            }
+        }
+
+        /// The text of `kernels/generated/shared.cuh`.
+        pub fn cuda_header() -> String {
+            let mut header = "// Generated by `cargo xtask kernels` from src/stages, where everything is explained. \
+                Do not edit.\n#pragma once\n#include \"../portable.cuh\"\n"
+                .to_owned();
+            pixels::shared::declare(&mut header);
+            $($field::$stage::declare(&mut header);)*
+            header
+        }
+    };
+}
+
+// A plan goes to the first stage that takes it.
+stages! {
+    j2k::J2k,
+    jxr::Jxr,
+    host::Host,
+}

@@ -1,0 +1,5 @@
+//! The two back ends, and the choice between them.
+
+pub mod auto;
+pub mod cpu;
+pub mod gpu;

@@ -1,0 +1,131 @@
+//! The items of one call, as a plan for either back end.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rayon::prelude::*;
+use wavelith_codecs::Plan;
+use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
+use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, bail, ensure};
+
+use super::Item;
+use super::item::Lowered;
+use super::mosaic::Mosaic;
+use super::window::Window;
+
+/// So many items stand for a batch where a guess about it is needed.
+const SAMPLE_LEN: usize = 16;
+
+/// Once it is set, the frames and tiles that have not started fail.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.is_set(), Io, "the call was interrupted");
+        Ok(())
+    }
+}
+
+/// Each item is lowered once: when a back end asks for it, unless a question about the batch came first.
+pub(crate) struct Lowering<'b, 'a> {
+    items: &'b [Item<'a>],
+    options: &'a DecodeOptions,
+    interrupt: &'b Interrupt,
+    /// The items that were lowered to answer such a question, until a back end takes them.
+    early: BTreeMap<usize, Mutex<Option<Result<Lowered<'a>>>>>,
+    /// The items that have turned out to be windows.
+    windows: Vec<OnceLock<Box<Window<'a>>>>,
+    /// The guess at the coded bytes of an item that does not tell them.
+    usual_size: usize,
+}
+
+impl<'b, 'a> Lowering<'b, 'a> {
+    /// Call it on the pool.
+    pub fn new(items: &'b [Item<'a>], options: &'a DecodeOptions, interrupt: &'b Interrupt) -> Self {
+        let windows = items.iter().map(|_| OnceLock::new()).collect();
+        let mut lowering = Self { items, options, interrupt, early: BTreeMap::new(), windows, usual_size: 0 };
+        if items.iter().any(|item| item.known_size().is_none()) {
+            lowering.usual_size = lowering.mean_of_sample(|lowered| lowered.coded_len() as f64) as usize;
+        }
+        lowering
+    }
+
+    fn lower(&self, index: usize) -> Result<Lowered<'a>> {
+        self.interrupt.check()?;
+        self.items[index].lower(self.options)
+    }
+
+    /// Lowers some items now, in parallel, and shows them.
+    fn look_at(&mut self, indices: Vec<usize>) -> impl Iterator<Item = &Result<Lowered<'a>>> {
+        let new = indices.par_iter().filter(|index| !self.early.contains_key(index));
+        let new: Vec<_> = new.map(|&index| (index, Mutex::new(Some(self.lower(index))))).collect();
+        self.early.extend(new);
+        let asked = self.early.iter_mut().filter(move |(index, _)| indices.binary_search(index).is_ok());
+        asked.filter_map(|(_, slot)| slot.get_mut().unwrap_or_else(PoisonError::into_inner).as_ref())
+    }
+
+    /// The mean of a figure over a few items that are spread evenly. One that fails counts as 0.
+    pub fn mean_of_sample(&mut self, figure: impl Fn(&Lowered) -> f64) -> f64 {
+        let count = self.items.len();
+        let len = count.min(SAMPLE_LEN);
+        let sample = self.look_at((0..len).map(|at| at * count / len).collect());
+        sample.flatten().map(figure).sum::<f64>() / len.max(1) as f64
+    }
+
+    /// The layout of a dense batch of the items: that of the first one that is sound.
+    pub fn dense_layout(&mut self) -> Result<DenseCudaBatchLayout> {
+        let count = self.items.len();
+        let mut failures: Vec<Result<()>> = Vec::new();
+        while failures.len() < count {
+            // Nearly always the first will do. After a failure, look at more and more at once.
+            let next = failures.len()..count.min(2 * failures.len() + 1);
+            for lowered in self.look_at(next.collect()) {
+                match lowered {
+                    Ok(lowered) => return DenseCudaBatchLayout::new(lowered.layout().clone(), count),
+                    Err(error) => failures.push(Err(error.clone())),
+                }
+            }
+        }
+        Error::check_batch(&failures)?;
+        bail!(InvalidArgument, "a dense batch needs at least one item")
+    }
+}
+
+impl<'a> BatchPlan<'a> for Lowering<'_, 'a> {
+    fn count(&self) -> usize {
+        self.items.len()
+    }
+
+    fn sizes(&self) -> Vec<usize> {
+        self.items.iter().map(|item| item.known_size().unwrap_or(self.usual_size)).collect()
+    }
+
+    fn image(&self, index: usize) -> Result<Image<Plan<'a>>> {
+        let early = self
+            .early
+            .get(&index)
+            .and_then(|slot| slot.lock().unwrap_or_else(PoisonError::into_inner).take());
+        Ok(match early.unwrap_or_else(|| self.lower(index))? {
+            Lowered::Frame(plan) => Image::Whole(plan),
+            Lowered::Window(window) => {
+                let window = self.windows[index].get_or_init(|| window);
+                Image::Pasted(window.layout().clone(), window.warnings.clone())
+            }
+        })
+    }
+
+    fn tiles(&self, sound: Vec<bool>) -> Result<impl Tiles<'a>> {
+        let windows = self.windows.iter().enumerate().filter(|(image, _)| sound[*image]);
+        Mosaic::new(windows.filter_map(|(image, window)| Some((image, &**window.get()?))), self.interrupt)
+    }
+}

@@ -1,0 +1,92 @@
+//! The tiles that the windows of a batch need. One that several need is decoded once.
+
+use rayon::slice::ParallelSliceMut;
+use wavelith_codecs::Plan;
+use wavelith_codecs::batch::{Paste, Tiles};
+use wavelith_container::Rect;
+use wavelith_core::{Region, Result, memory};
+
+use super::Interrupt;
+use super::window::{Window, region};
+
+/// A guess at the compression ratio. Back ends only use sizes to share a batch evenly.
+const USUAL_RATIO: usize = 8;
+
+/// A part of a frame, or a blank pixel for gaps.
+#[derive(Clone, Copy)]
+struct Tile<'w, 'a> {
+    /// Any of the windows that need it.
+    window: &'w Window<'a>,
+    frame: Option<usize>,
+    part: Rect,
+}
+
+pub(crate) struct Mosaic<'w, 'a> {
+    tiles: Vec<Tile<'w, 'a>>,
+    pastes: Vec<Paste>,
+    interrupt: &'w Interrupt,
+}
+
+impl<'w, 'a> Mosaic<'w, 'a> {
+    /// Takes each window with the number of its image.
+    pub fn new(
+        windows: impl Iterator<Item = (usize, &'w Window<'a>)>,
+        interrupt: &'w Interrupt,
+    ) -> Result<Self> {
+        let mut uses: Vec<(Tile, usize, Region)> = Vec::new();
+        for (image, window) in windows {
+            memory::reserve(&mut uses, window.pieces.len())?;
+            uses.extend(window.pieces.iter().map(|piece| {
+                let (frame, part) = piece.frame.unzip();
+                (
+                    Tile { window, frame, part: part.unwrap_or(Rect::sized(0, 0, 1, 1)) },
+                    image,
+                    region(piece.area),
+                )
+            }));
+        }
+        let frame_of = |tile: &Tile| (tile.window.picture(), tile.frame);
+        uses.par_sort_unstable_by_key(|(tile, image, _)| (frame_of(tile), *image));
+
+        let mut mosaic = Self { tiles: Vec::new(), pastes: Vec::new(), interrupt };
+        memory::reserve(&mut mosaic.pastes, uses.len())?;
+        for alike in
+            uses.chunk_by(|(a, ..), (b, ..)| frame_of(a) == frame_of(b) && a.window.decodes_like(b.window))
+        {
+            let first = alike[0].0;
+            let part = alike.iter().map(|(tile, ..)| tile.part).fold(first.part, Rect::union);
+            mosaic.pastes.extend(alike.iter().map(|&(own, image, to)| {
+                let from = region(own.part.relative_to(part));
+                Paste { tile: mosaic.tiles.len(), image, from: [from.x, from.y], to }
+            }));
+            memory::reserve(&mut mosaic.tiles, 1)?;
+            mosaic.tiles.push(Tile { part, ..first });
+        }
+        Ok(mosaic)
+    }
+}
+
+impl<'a> Tiles<'a> for Mosaic<'_, 'a> {
+    fn sizes(&self) -> Vec<usize> {
+        let size = |Tile { window, part, .. }: &Tile| {
+            let pixel_len = window.layout().channels().len() * window.layout().sample_type().size();
+            (part.width() as usize * part.height() as usize).saturating_mul(pixel_len) / USUAL_RATIO
+        };
+        self.tiles.iter().map(size).collect()
+    }
+
+    fn pastes(&self) -> &[Paste] {
+        &self.pastes
+    }
+
+    fn plan(&self, tile: usize) -> Result<Plan<'a>> {
+        self.interrupt.check()?;
+        let Tile { window, frame, part } = self.tiles[tile];
+        frame.map_or_else(|| window.blank(), |frame| window.plan_part(frame, region(part)))
+    }
+
+    fn name(&self, tile: usize) -> String {
+        let Tile { window, frame, .. } = self.tiles[tile];
+        frame.map_or_else(|| "a gap".to_owned(), |frame| window.level().name_frame(frame))
+    }
+}

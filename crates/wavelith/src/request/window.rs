@@ -1,0 +1,173 @@
+//! A rectangle of a picture, cut into parts of frames and gaps.
+
+use std::sync::Arc;
+
+use half::f16;
+use wavelith_codecs::Plan;
+use wavelith_container::{Level, Piece, Rect};
+use wavelith_core::coding::{Coding, Compression, Frame, SampleLayout};
+use wavelith_core::output::Output;
+use wavelith_core::{
+    Colour, DecodeOptions, ErrorKind, ImageInfo, Region, Result, SampleType, SurfaceLayout, ensure, error,
+    geometry,
+};
+
+use crate::file::Opened;
+
+/// A rectangle of one plane of one level.
+#[derive(Debug)]
+pub(crate) struct Window<'a> {
+    file: Arc<Opened<'a>>,
+    series: usize,
+    level: usize,
+    options: &'a DecodeOptions,
+    output: Output,
+    /// The sample of the gaps, in the first of these bytes.
+    fill: [u8; 4],
+    pub pieces: Vec<Piece>,
+    pub warnings: Vec<String>,
+}
+
+/// The type and number of the raw components, which must be of one size to be pasted together.
+fn raw_pixel(info: &ImageInfo) -> Result<(SampleType, usize)> {
+    let components = &info.components;
+    ensure!(
+        components.windows(2).all(|pair| (pair[0].width, pair[0].height) == (pair[1].width, pair[1].height)),
+        InvalidArgument,
+        "the tiles' raw components are subsampled, so they can only be decoded a frame at a time"
+    );
+    let signed = components.iter().any(|component| component.signed);
+    let bits =
+        components.iter().map(|component| component.bits + u8::from(signed && !component.signed)).max();
+    let integer = SampleType::for_depth(bits.unwrap_or(0), signed).filter(|_| !info.sample_type.is_float());
+    Ok((integer.unwrap_or(info.sample_type), components.len()))
+}
+
+/// The little-endian bytes of `value` as a sample of type `native`.
+fn sample_bytes(value: f64, native: SampleType) -> Result<[u8; 4]> {
+    let word = match native {
+        SampleType::F32 => (value as f32).to_bits(),
+        SampleType::F16 => f16::from_f64(value).to_bits().into(),
+        _ => {
+            let count = (1u64 << (8 * native.size())) as f64;
+            let range = if native.is_signed() { -count / 2.0..count / 2.0 } else { 0.0..count };
+            let fits = range.contains(&value) && value.fract() == 0.0;
+            ensure!(fits, InvalidArgument, "the fill value {value} is not a {native} sample");
+            value as i64 as u32
+        }
+    };
+    Ok(word.to_le_bytes())
+}
+
+impl<'a> Window<'a> {
+    /// `area` is given before any reduction. With no plane, all of it is a gap.
+    pub fn new(
+        file: Arc<Opened<'a>>,
+        (series, level): (usize, usize),
+        plane: Option<usize>,
+        area: Rect,
+        fill: f64,
+        options: &'a DecodeOptions,
+    ) -> Result<Self> {
+        let warnings = file.warnings(options.lenient)?;
+        let info = file.info(series)?;
+        let (native, channels) =
+            if options.raw { raw_pixel(info)? } else { (info.sample_type, info.channels) };
+        ensure!(options.reduce < 32, InvalidArgument, "a picture cannot be halved {} times", options.reduce);
+        let reduced = area.reduced(options.reduce);
+        ensure!(!reduced.is_empty(), InvalidArgument, "nothing is left of the region after reducing");
+        // This checks the size, so it comes before the pieces are listed.
+        let output = Output::new(native, &vec![(reduced.width(), reduced.height()); channels], options)?;
+        let pieces = match plane {
+            Some(plane) => file.cover(file.level(series, level)?, plane, area, options.reduce)?,
+            None => vec![Piece { area: reduced.relative_to(reduced), frame: None }],
+        };
+        let fill = sample_bytes(fill, native)?;
+        Ok(Self { file, series, level, options, output, fill, pieces, warnings })
+    }
+
+    pub fn layout(&self) -> &SurfaceLayout {
+        self.output.layout()
+    }
+
+    pub fn level(&self) -> &Level {
+        &self.file.container.series[self.series].levels[self.level]
+    }
+
+    /// The same for all windows onto one level of one open file.
+    pub fn picture(&self) -> (usize, usize, usize) {
+        (Arc::as_ptr(&self.file).addr(), self.series, self.level)
+    }
+
+    /// Whether a frame that is decoded for one serves the other too.
+    pub fn decodes_like(&self, other: &Self) -> bool {
+        let but_region = |options: &DecodeOptions| options.clone().with_region(Region::new(0, 0, 0, 0));
+        self.fill == other.fill
+            && (std::ptr::eq(self.options, other.options)
+                || but_region(self.options) == but_region(other.options))
+    }
+
+    /// One pixel of the fill value, converted as the options say.
+    pub fn blank(&self) -> Result<Plan<'a>> {
+        let sample_type = self.output.native();
+        let channels = self.layout().channels().len();
+        let samples = SampleLayout { width: 1, height: 1, channels, sample_type, is_bgr: false };
+        let coding = Coding { compression: Compression::None, samples: Some(samples), ..Coding::default() };
+        let frame = Frame { coding, ..Frame::plain(self.fill[..sample_type.size()].repeat(channels)) };
+        let options = self.options.clone().with_region(Region::new(0, 0, 1, 1));
+        Plan::new(frame, &options.with_reduce(0).with_colour(Colour::Unchanged))
+    }
+
+    /// Reads and plans a part of a frame, which is counted after the reduction. It is blank if the frame is
+    /// absent, or is beyond repair and the options are lenient.
+    pub fn plan_part(&self, frame: usize, part: Region) -> Result<Plan<'a>> {
+        use ErrorKind::{Corrupt, LimitExceeded, Truncated, UnknownFormat, Unsupported};
+        let is_damage =
+            |kind| matches!(kind, Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded);
+        match self.plan_stored(frame, part) {
+            Ok(stored) => stored.map_or_else(|| self.blank(), Ok),
+            Err(error) if self.options.lenient && is_damage(error.kind()) => Ok(self
+                .blank()?
+                .with_warning(format!("{} is left blank: {error}", self.level().name_frame(frame)))),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn plan_stored(&self, frame: usize, part: Region) -> Result<Option<Plan<'a>>> {
+        let Some(stored) = self.file.read_frame(self.level(), frame, u64::MAX)? else { return Ok(None) };
+        let reduce = self.options.reduce;
+        let options = self.options.clone().with_region(geometry::before_reducing(part, reduce));
+        let plan = Plan::new(stored, &options).map_err(|error| match error.kind() {
+            // The window has passed the same options, so only the frame's own size can be at fault.
+            ErrorKind::InvalidArgument if reduce == 0 => {
+                error!(Corrupt, "it does not fit its place: {error}")
+            }
+            _ => error,
+        })?;
+        let (got, whole) = (plan.layout(), self.layout());
+        let wanted = SurfaceLayout::new(
+            part.width,
+            part.height,
+            whole.channels().len(),
+            whole.sample_type(),
+            whole.order(),
+        )?;
+        ensure!(got.holds_same_samples(&wanted), Corrupt, "it gives {got} where {wanted} is needed");
+        Ok(Some(plan))
+    }
+
+    /// The bytes of output for which a GPU saves one thread a second, going by one frame of the file.
+    pub fn cpu_rate(&self) -> f64 {
+        let of_first = || {
+            let (frame, part) = self.pieces.iter().find_map(|piece| piece.frame)?;
+            let rate = self.plan_stored(frame, region(part)).ok()??.cpu_rate();
+            Some(self.file.cpu_rate.get_or_init(|| rate))
+        };
+        self.file.cpu_rate.get().or_else(of_first).copied().unwrap_or(f64::INFINITY)
+    }
+}
+
+/// A rectangle that lies inside a picture.
+pub fn region(area: Rect) -> Region {
+    Region::new(area.x0 as u32, area.y0 as u32, area.width(), area.height())
+}
