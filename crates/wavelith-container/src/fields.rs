@@ -82,3 +82,8 @@ pub(crate) fn text(bytes: &[u8]) -> String {
 pub(crate) fn decimal(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|value: &f64| value.is_finite())
 }
+
+/// A length written in decimal. Writers put 0 for one that they do not know.
+pub(crate) fn length(text: &str) -> Option<f64> {
+    decimal(text).filter(|&length| length > 0.0)
+}

@@ -8,40 +8,21 @@
 //!   are read an entry at a time. Reads are positioned, so threads and forked children share a
 //!   file, and one that shrinks gives an error where a memory map would give a signal.
 //! - **Damage stays local.** A bad frame fails the requests that touch it and no others.
-//! - Nothing is decoded here.
+//! - **Nothing is decoded here.** A format locates a frame and says how it is coded, and one routine
+//!   reads it.
+//!
+//! A format is a module in `formats` and a line in its table. A kind of source is a file in `source`.
 #![forbid(unsafe_code)]
 
-mod czi;
-mod dicom;
 mod fields;
+mod formats;
+mod frames;
 mod model;
 mod placement;
 mod source;
-mod tiff;
+mod xml;
 
-pub use model::{Container, Format, Frame, Level, Metadata, Series, StoredSamples};
+pub use formats::{SIGNATURE_LEN, extensions};
+pub use model::{Container, Format, Level, Metadata, Series};
 pub use placement::{Piece, Rect};
 pub use source::Source;
-
-use wavelith_core::{Result, bail};
-
-/// Bytes at the start of a file that tell its format.
-pub const SIGNATURE_LEN: usize = 144;
-
-impl<'a> Container<'a> {
-    /// Reads the headers of the DICOM, TIFF or CZI file that starts with `head`.
-    pub fn open(source: Source<'a>, head: &[u8]) -> Result<Self> {
-        // DICOM comes first, as its preamble may be a TIFF header (PS3.10 7.5).
-        if let Some(start) = dicom::first_element(head) {
-            dicom::open(source, start)
-        } else if tiff::recognises(head) {
-            tiff::open(source)
-        } else if czi::recognises(head) {
-            czi::open(source)
-        } else if head.is_empty() {
-            bail!(UnknownFormat, "the file is empty")
-        } else {
-            bail!(UnknownFormat, "not a JPEG 2000, JPEG XR, DICOM, TIFF or CZI file")
-        }
-    }
-}

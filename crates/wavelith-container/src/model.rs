@@ -1,12 +1,12 @@
 //! The model that every format is read into.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use wavelith_core::output::Declared;
-use wavelith_core::{Error, Result, SampleType, ensure};
+use wavelith_core::coding::Frame;
+use wavelith_core::{Error, ErrorKind, Result, ensure};
 
-use crate::placement::Placement;
+use crate::frames::{FrameTable, WholeFile};
+use crate::placement::{self, Placement};
 use crate::{Piece, Rect, Source};
 
 /// Each level of a real pyramid at least halves a side of 32 bits.
@@ -49,7 +49,7 @@ impl std::fmt::Display for Format {
     }
 }
 
-/// What a container says about its pictures. Decoding applies none of it.
+/// What a container says about a series. Decoding applies none of it.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Metadata {
@@ -72,73 +72,6 @@ impl Metadata {
     }
 }
 
-/// Uncompressed pixels: interleaved, little-endian, row after row.
-#[derive(Debug)]
-pub struct StoredSamples<'a> {
-    /// Exactly the samples.
-    pub bytes: Cow<'a, [u8]>,
-    /// Columns.
-    pub width: u32,
-    /// Rows.
-    pub height: u32,
-    /// For each channel in RGB(A) order, its place in a stored pixel.
-    pub channels: &'static [usize],
-    /// The type of every sample.
-    pub sample_type: SampleType,
-}
-
-/// What is stored for one frame.
-#[derive(Debug)]
-pub enum Frame<'a> {
-    /// Nothing, on purpose: the picture has a gap here.
-    Absent,
-    /// A codestream.
-    Coded(Cow<'a, [u8]>),
-    /// The start of a codestream, and why the rest is missing.
-    Cut(Cow<'a, [u8]>, Error),
-    /// Uncompressed pixels.
-    Samples(StoredSamples<'a>),
-}
-
-impl<'a> Frame<'a> {
-    /// The codestream in a range that a truncated file may hold only a part of, up to `limit` bytes.
-    pub(crate) fn coded(source: &Source<'a>, offset: u64, len: u64, limit: u64) -> Result<Self> {
-        let bytes = source.read_up_to(offset, len.min(limit))?;
-        Ok(match source.check(offset, len) {
-            Ok(()) => Self::Coded(bytes),
-            Err(error) => Self::Cut(bytes, error),
-        })
-    }
-}
-
-/// A format's way of finding its frames.
-pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
-    fn count(&self) -> usize;
-
-    /// The format's word for a frame.
-    fn noun(&self) -> &'static str;
-
-    /// Reads a frame below `count()`. It may stop after `limit` bytes of a codestream.
-    fn read<'a>(&self, source: &Source<'a>, index: usize, limit: u64) -> Result<Frame<'a>>;
-}
-
-#[derive(Debug)]
-struct WholeFile;
-
-impl FrameTable for WholeFile {
-    fn count(&self) -> usize {
-        1
-    }
-
-    fn noun(&self) -> &'static str {
-        "frame"
-    }
-
-    fn read<'a>(&self, source: &Source<'a>, _: usize, limit: u64) -> Result<Frame<'a>> {
-        source.read_up_to(0, limit).map(Frame::Coded)
-    }
-}
-
 /// One resolution of a picture.
 #[derive(Debug)]
 pub struct Level {
@@ -147,7 +80,6 @@ pub struct Level {
     pub(crate) downsample: f64,
     pub(crate) placement: Placement,
     pub(crate) frames: Arc<dyn FrameTable>,
-    pub(crate) declared: Declared,
 }
 
 impl Level {
@@ -182,11 +114,6 @@ impl Level {
         matches!(self.placement, Placement::Untiled)
     }
 
-    #[doc(hidden)]
-    pub fn declared(&self) -> Declared {
-        self.declared
-    }
-
     /// Names a frame for a message, as in `tile 3`.
     #[doc(hidden)]
     pub fn name_frame(&self, index: usize) -> String {
@@ -200,14 +127,30 @@ impl Level {
     }
 
     /// Cuts `window` of a plane, at a resolution halved `reduce` times, into disjoint pieces.
+    ///
+    /// `measure` reads a frame's size from its codestream. It is asked only where the format lets a
+    /// frame be smaller than its place, and what such a frame lacks is a gap.
     #[doc(hidden)]
-    pub fn cover(&self, plane: usize, window: Rect, reduce: u8) -> Result<Vec<Piece>> {
-        self.placement.cover(Rect::sized(0, 0, self.width, self.height), plane, window, reduce)
+    pub fn cover(
+        &self,
+        plane: usize,
+        window: Rect,
+        reduce: u8,
+        measure: impl Fn(usize) -> Option<(u32, u32)>,
+    ) -> Result<Vec<Piece>> {
+        let mut pieces =
+            self.placement.cover(Rect::sized(0, 0, self.width, self.height), plane, window, reduce)?;
+        placement::trim(&mut pieces, |frame| {
+            let (width, height) = self.frames.short_size(frame, &|| measure(frame))?;
+            Some(Rect::sized(0, 0, width, height).reduced(reduce))
+        })?;
+        Ok(pieces)
     }
 }
 
+type Describe = Box<dyn Fn(&Source) -> Metadata + Send + Sync>;
+
 /// A stack of planes of one size and pixel type.
-#[derive(Debug)]
 pub struct Series {
     /// What the file calls it, such as `scene 1`; may be empty.
     pub name: String,
@@ -217,6 +160,27 @@ pub struct Series {
     pub planes: usize,
     /// Each plane's coordinates, such as `C=1 Z=4`; empty where planes only have numbers.
     pub plane_names: Vec<String>,
+    /// Reads the metadata, when it is first asked for: each of many series may have a long profile.
+    describe: Describe,
+    metadata: OnceLock<Metadata>,
+}
+
+impl Series {
+    pub(crate) fn new(
+        name: String,
+        levels: Vec<Level>,
+        planes: usize,
+        plane_names: Vec<String>,
+        describe: impl Fn(&Source) -> Metadata + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, levels, planes, plane_names, describe: Box::new(describe), metadata: OnceLock::new() }
+    }
+}
+
+impl std::fmt::Debug for Series {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Series({:?}, {} plane(s), {:?})", self.name, self.planes, self.levels)
+    }
 }
 
 /// An open file.
@@ -226,8 +190,6 @@ pub struct Container<'a> {
     pub format: Format,
     /// Its pictures; never empty.
     pub series: Vec<Series>,
-    /// What it says about them.
-    pub metadata: Metadata,
     /// Why the file's list of pictures or tiles is incomplete, if it is.
     pub damage: Option<Error>,
     pub(crate) source: Source<'a>,
@@ -242,22 +204,31 @@ impl<'a> Container<'a> {
             downsample: 1.0,
             placement: Placement::Untiled,
             frames: Arc::new(WholeFile),
-            declared: Declared::default(),
         };
-        let series = Series { name: String::new(), levels: vec![level], planes: 1, plane_names: Vec::new() };
-        Self {
-            format: Format::Plain,
-            series: vec![series],
-            metadata: Metadata::default(),
-            damage: None,
-            source,
+        let series = Series::new(String::new(), vec![level], 1, Vec::new(), |_| Metadata::default());
+        Self { format: Format::Plain, series: vec![series], damage: None, source }
+    }
+
+    /// What the file says about one of its series.
+    pub fn metadata(&self, series: usize) -> &Metadata {
+        let series = &self.series[series];
+        series.metadata.get_or_init(|| (series.describe)(&self.source))
+    }
+
+    /// The warnings that come with every picture. A file that is cut off fails instead, unless `lenient`.
+    pub fn warnings(&self, lenient: bool) -> Result<Vec<String>> {
+        match &self.damage {
+            Some(damage) if damage.kind() == ErrorKind::Truncated && !lenient => Err(damage.clone()),
+            damage => Ok(damage.iter().map(ToString::to_string).collect()),
         }
     }
 
-    /// Reads a frame of one of this file's levels. It may stop after `limit` bytes of a codestream.
-    pub fn read_frame(&self, level: &Level, index: usize, limit: u64) -> Result<Frame<'a>> {
+    /// Reads at most `limit` bytes of a frame of one of this file's levels. `None` if the frame is absent
+    /// on purpose, so that the picture has a gap there.
+    pub fn read_frame(&self, level: &Level, index: usize, limit: u64) -> Result<Option<Frame<'a>>> {
         let (count, noun) = (level.frames(), level.frames.noun());
         ensure!(index < count, Truncated, "it is missing: the file holds only {count} {noun}(s)");
-        level.frames.read(&self.source, index, limit)
+        let located = level.frames.locate(&self.source, index)?;
+        located.map(|located| located.read(&self.source, limit)).transpose()
     }
 }

@@ -177,6 +177,23 @@ impl Placement {
     }
 }
 
+/// Makes gaps of what lies outside the frames for which `bounds` gives an area, counted from their corner.
+pub(crate) fn trim(pieces: &mut Vec<Piece>, bounds: impl Fn(usize) -> Option<Rect>) -> Result<()> {
+    for index in 0..pieces.len() {
+        let Piece { area, frame: Some((frame, from)) } = pieces[index] else { continue };
+        let Some(bounds) = bounds(frame) else { continue };
+        let Some(from) = from.intersection(bounds) else {
+            pieces[index].frame = None;
+            continue;
+        };
+        let kept = Rect::sized(area.x0, area.y0, from.width(), from.height());
+        pieces[index] = Piece { area: kept, frame: Some((frame, from)) };
+        memory::reserve(pieces, 2)?;
+        pieces.extend(area.without(kept).map(|area| Piece { area, frame: None }));
+    }
+    Ok(())
+}
+
 fn check_count(pieces: usize) -> Result<()> {
     ensure!(pieces <= MAX_PIECES, LimitExceeded, "the request has over {MAX_PIECES} tiles; decode a region");
     Ok(())

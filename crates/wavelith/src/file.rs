@@ -60,37 +60,10 @@ impl<'a> Opened<'a> {
 
     /// Cuts a rectangle of a plane into parts of frames and gaps.
     pub fn cover(&self, level: &Level, plane: usize, area: Rect, reduce: u8) -> Result<Vec<Piece>> {
-        level.cover(plane, area, reduce)
-    }
-
-    pub fn warnings(&self, lenient: bool) -> Result<Vec<String>> {
-        match &self.container.damage {
-            Some(damage) if !lenient => Err(damage.clone()),
-            damage => Ok(damage.iter().map(ToString::to_string).collect()),
-        }
-    }
-
-    pub fn read_frame(&self, level: &Level, index: usize, limit: u64) -> Result<Option<Frame<'a>>> {
-        use wavelith_container::Frame as Stored;
-        let mut frame = match self.container.read_frame(level, index, limit)? {
-            Stored::Absent => return Ok(None),
-            Stored::Coded(bytes) => Frame::plain(bytes),
-            Stored::Cut(bytes, cut) => Frame { cut: Some(cut), ..Frame::plain(bytes) },
-            Stored::Samples(stored) => {
-                let mut frame = Frame::plain(stored.bytes);
-                frame.coding.compression = wavelith_core::coding::Compression::None;
-                frame.coding.samples = Some(wavelith_core::coding::SampleLayout {
-                    width: stored.width,
-                    height: stored.height,
-                    channels: stored.channels.len(),
-                    sample_type: stored.sample_type,
-                    is_bgr: stored.channels.len() >= 3,
-                });
-                frame
-            }
-        };
-        frame.coding.declared = level.declared();
-        Ok(Some(frame))
+        level.cover(plane, area, reduce, |frame| {
+            let info = frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()??;
+            Some((info.width, info.height))
+        })
     }
 
     pub fn info(&self, series: usize) -> Result<&ImageInfo> {
@@ -100,7 +73,7 @@ impl<'a> Opened<'a> {
         let levels = &self.container.series[series].levels;
         let frames = levels.iter().flat_map(|level| level.placed_frames().map(move |frame| (level, frame)));
         let infos = frames.filter_map(|(level, frame)| {
-            let info = frame_info(|limit| self.read_frame(level, frame, limit));
+            let info = frame_info(|limit| self.container.read_frame(level, frame, limit));
             info.map_err(|error| error.context(level.name_frame(frame))).transpose()
         });
         let mut first_error: Option<Error> = None;
@@ -118,7 +91,7 @@ impl<'a> Opened<'a> {
         if !level.is_untiled() {
             (info.width, info.height) = (level.width(), level.height());
         }
-        info.icc_profile = self.container.metadata.icc_profile.clone().or(info.icc_profile);
+        info.icc_profile = self.container.metadata(series).icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
     }
 
@@ -184,9 +157,9 @@ impl ImageFile {
         self.opened.container.format
     }
 
-    /// What the container says about its pictures.
+    /// What the container says about this series.
     pub fn metadata(&self) -> &Metadata {
-        &self.opened.container.metadata
+        self.opened.container.metadata(self.series)
     }
 
     /// Why the file's list of pictures or tiles is incomplete, if it is. Single frames still decode, and

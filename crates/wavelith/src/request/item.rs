@@ -187,7 +187,7 @@ impl<'a> Item<'a> {
                 1 => error,
                 _ => error.context(level.name_frame(index)),
             };
-            match file.read_frame(level, index, u64::MAX).map_err(named)? {
+            match file.container.read_frame(level, index, u64::MAX).map_err(named)? {
                 Some(frame) => Plan::new(frame, options).map(Lowered::Frame).map_err(named),
                 None => window(None, inside(level.tile_size())?),
             }

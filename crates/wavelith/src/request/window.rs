@@ -69,7 +69,7 @@ impl<'a> Window<'a> {
         fill: f64,
         options: &'a DecodeOptions,
     ) -> Result<Self> {
-        let warnings = file.warnings(options.lenient)?;
+        let warnings = file.container.warnings(options.lenient)?;
         let info = file.info(series)?;
         let (native, channels) =
             if options.raw { raw_pixel(info)? } else { (info.sample_type, info.channels) };
@@ -134,7 +134,9 @@ impl<'a> Window<'a> {
     }
 
     fn plan_stored(&self, frame: usize, part: Region) -> Result<Option<Plan<'a>>> {
-        let Some(stored) = self.file.read_frame(self.level(), frame, u64::MAX)? else { return Ok(None) };
+        let Some(stored) = self.file.container.read_frame(self.level(), frame, u64::MAX)? else {
+            return Ok(None);
+        };
         let reduce = self.options.reduce;
         let options = self.options.clone().with_region(geometry::before_reducing(part, reduce));
         let plan = Plan::new(stored, &options).map_err(|error| match error.kind() {

@@ -6,6 +6,7 @@ mod damage;
 #[cfg(feature = "image")]
 mod image_hooks;
 mod patches;
+mod writers;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use wavelith_core::coding::Compression;
 use wavelith_core::{Result, bail, ensure, memory};
 
 use crate::Source;
-use crate::fields::{Fields, decimal, text, unsigned};
+use crate::fields::{Fields, decimal, length, text, unsigned};
 
 const MAX_DEPTH: usize = 64;
 pub(super) const MAX_FRAMES: usize = 1 << 24;
@@ -20,6 +21,7 @@ pub(super) const UNDEFINED_LENGTH: u32 = u32::MAX;
 pub(super) mod tag {
     pub const TRANSFER_SYNTAX: u32 = 0x0002_0010;
     pub const MODALITY: u32 = 0x0008_0060;
+    pub const IMAGER_PIXEL_SPACING: u32 = 0x0018_1164;
     pub const CONCATENATION_FRAME_OFFSET: u32 = 0x0020_9228;
     pub const DIMENSION_ORGANIZATION: u32 = 0x0020_9311;
     pub const PHOTOMETRIC: u32 = 0x0028_0004;
@@ -35,6 +37,7 @@ pub(super) mod tag {
     pub const ICC_PROFILE: u32 = 0x0028_2000;
     pub const PIXEL_MEASURES: u32 = 0x0028_9110;
     pub const PIXEL_VALUE_TRANSFORMATION: u32 = 0x0028_9145;
+    pub const PIXEL_DATA_PROPERTIES: u32 = 0x0028_9443;
     pub const Z_OFFSET: u32 = 0x0040_074A;
     pub const TOTAL_COLUMNS: u32 = 0x0048_0006;
     pub const TOTAL_ROWS: u32 = 0x0048_0007;
@@ -45,6 +48,8 @@ pub(super) mod tag {
     pub const COLUMN_POSITION: u32 = 0x0048_021E;
     pub const ROW_POSITION: u32 = 0x0048_021F;
     pub const FOCAL_PLANES: u32 = 0x0048_0303;
+    pub const SEGMENT_OF_FRAME: u32 = 0x0062_000A;
+    pub const SEGMENT_NUMBER: u32 = 0x0062_000B;
     pub const SHARED_GROUPS: u32 = 0x5200_9229;
     pub const PER_FRAME_GROUPS: u32 = 0x5200_9230;
     pub const EXTENDED_OFFSET_TABLE: u32 = 0x7FE0_0001;
@@ -55,12 +60,14 @@ pub(super) mod tag {
 }
 
 /// The sequences that describe this file's pixels. Others, such as the icon's, describe other images.
-const SEQUENCES: [u32; 7] = [
+const SEQUENCES: [u32; 9] = [
     tag::PIXEL_MEASURES,
     tag::PIXEL_VALUE_TRANSFORMATION,
+    tag::PIXEL_DATA_PROPERTIES,
     tag::OPTICAL_PATHS,
     tag::OPTICAL_PATH_OF_FRAME,
     tag::PLANE_POSITION,
+    tag::SEGMENT_OF_FRAME,
     tag::SHARED_GROUPS,
     tag::PER_FRAME_GROUPS,
 ];
@@ -98,6 +105,7 @@ pub(super) struct FrameFacts {
     pub row: Option<i32>,
     pub z: Option<f64>,
     pub optical_path: Option<Arc<str>>,
+    pub segment: Option<u16>,
 }
 
 #[derive(Debug, Default)]
@@ -106,6 +114,13 @@ pub(super) struct DataSet {
     values: Vec<(u32, Vec<u8>)>,
     pub shared: FrameFacts,
     pub per_frame: Vec<FrameFacts>,
+    /// Unstated in a file without the meta group.
+    pub compression: Compression,
+    /// The identifiers in the Optical Path Sequence.
+    pub optical_paths: Vec<Arc<str>>,
+    /// The width and height of a pixel in micrometres: in the patient, and on the detector.
+    pub pixel_spacing: Option<[f64; 2]>,
+    pub imager_pixel_spacing: Option<[f64; 2]>,
     pub icc_profile: Option<Vec<u8>>,
     /// The offset and length of the Extended Offset Table.
     pub extended_offsets: Option<(u64, u32)>,
@@ -116,13 +131,25 @@ pub(super) struct DataSet {
 enum Scope {
     File,
     LastFrame,
+    OpticalPaths,
     Ignored,
 }
 
+/// A pixel's width and height from a spacing, which gives millimetres between rows and then columns.
+fn microns(spacing: &[u8]) -> Option<[f64; 2]> {
+    let spacing = text(spacing);
+    let (rows, columns) = spacing.split_once('\\')?;
+    Some([length(columns)? * 1e3, length(rows)? * 1e3])
+}
+
 impl DataSet {
-    /// Reads up to the Pixel Data and returns the offset of its first item. `check_syntax` sees the
+    /// Reads up to the Pixel Data and returns the offset of its first item. `compression` sees the
     /// transfer syntax before anything that is encoded in it is read.
-    pub fn read(source: &Source, start: u64, check_syntax: fn(&str) -> Result<()>) -> Result<(Self, u64)> {
+    pub fn read(
+        source: &Source,
+        start: u64,
+        compression: fn(&str) -> Result<Compression>,
+    ) -> Result<(Self, u64)> {
         let (mut set, mut fields) = (Self::default(), Fields::new(source, start));
         loop {
             source.check(fields.position, 0)?;
@@ -135,7 +162,7 @@ impl DataSet {
             }
             set.visit(&mut fields, &element, Scope::File, 0)?;
             if element.tag == tag::TRANSFER_SYNTAX {
-                check_syntax(&set.text(tag::TRANSFER_SYNTAX).unwrap_or_default())?;
+                set.compression = compression(&set.text(tag::TRANSFER_SYNTAX).unwrap_or_default())?;
             }
         }
     }
@@ -146,7 +173,12 @@ impl DataSet {
         let redundant = element.tag == tag::PER_FRAME_GROUPS && self.is_tiled_full();
         let wanted = scope != Scope::Ignored && SEQUENCES.contains(&element.tag) && !redundant;
         if wanted || element.len == UNDEFINED_LENGTH {
-            return self.visit_items(fields, element, if wanted { scope } else { Scope::Ignored }, depth + 1);
+            let inner = match element.tag {
+                _ if !wanted => Scope::Ignored,
+                tag::OPTICAL_PATHS => Scope::OpticalPaths,
+                _ => scope,
+            };
+            return self.visit_items(fields, element, inner, depth + 1);
         }
         match element.tag {
             _ if scope == Scope::Ignored => {}
@@ -155,7 +187,7 @@ impl DataSet {
                 self.icc_profile = Some(fields.peek(element.len as usize)?.to_vec());
             }
             tag if (1..=MAX_VALUE_LEN).contains(&element.len) => {
-                self.keep(tag, fields.peek(element.len as usize)?, scope);
+                self.keep(tag, fields.peek(element.len as usize)?, scope)?;
             }
             _ => {}
         }
@@ -208,20 +240,28 @@ impl DataSet {
         Ok(())
     }
 
-    fn keep(&mut self, tag: u32, value: &[u8], scope: Scope) {
+    fn keep(&mut self, tag: u32, value: &[u8], scope: Scope) -> Result<()> {
         let facts = match self.per_frame.last_mut() {
             Some(facts) if scope == Scope::LastFrame => facts,
             _ => &mut self.shared,
         };
         let signed = || value.first_chunk().copied().map(i32::from_le_bytes);
+        let name = || text(&value[..value.len().min(MAX_NAME_LEN)]).into();
         match tag {
             tag::RESCALE_SLOPE => facts.slope = decimal(&text(value)),
             tag::RESCALE_INTERCEPT => facts.intercept = decimal(&text(value)),
             tag::Z_OFFSET => facts.z = decimal(&text(value)),
             tag::COLUMN_POSITION => facts.column = signed(),
             tag::ROW_POSITION => facts.row = signed(),
-            tag::OPTICAL_PATH_ID => {
-                facts.optical_path = Some(text(&value[..value.len().min(MAX_NAME_LEN)]).into());
+            tag::SEGMENT_NUMBER => facts.segment = value.first_chunk().copied().map(u16::from_le_bytes),
+            tag::OPTICAL_PATH_ID if scope == Scope::OpticalPaths => {
+                memory::reserve(&mut self.optical_paths, 1)?;
+                self.optical_paths.push(name());
+            }
+            tag::OPTICAL_PATH_ID => facts.optical_path = Some(name()),
+            tag::PIXEL_SPACING => self.pixel_spacing = self.pixel_spacing.or_else(|| microns(value)),
+            tag::IMAGER_PIXEL_SPACING => {
+                self.imager_pixel_spacing = self.imager_pixel_spacing.or_else(|| microns(value));
             }
             tag::TRANSFER_SYNTAX
             | tag::MODALITY
@@ -231,7 +271,6 @@ impl DataSet {
             | tag::FRAMES
             | tag::ROWS
             | tag::COLUMNS
-            | tag::PIXEL_SPACING
             | tag::BITS_ALLOCATED
             | tag::BITS_STORED
             | tag::PIXEL_REPRESENTATION
@@ -244,6 +283,7 @@ impl DataSet {
             }
             _ => {}
         }
+        Ok(())
     }
 
     fn value(&self, tag: u32) -> Option<&[u8]> {

@@ -1,16 +1,19 @@
 //! The segments of a CZI file: its header, subblock directory, subblocks and XML.
 
+use std::sync::OnceLock;
+
+use wavelith_core::coding::{Coding, Compression, SampleLayout};
 use wavelith_core::{Result, SampleType, bail, ensure, error, memory};
 
 use crate::fields::{Fields, text};
-use crate::model::FrameTable;
-use crate::{Frame, Rect, Source, StoredSamples};
+use crate::frames::{FrameTable, Located};
+use crate::{Rect, Source};
 
 pub(super) const FILE_ID: &[u8] = b"ZISRAWFILE";
 const MAX_SUBBLOCKS: u32 = 1 << 22;
 const MAX_DIMENSIONS: u32 = 32;
-/// Of longer XML, only this much is searched.
-const MAX_XML_LEN: u64 = 16 << 20;
+/// Longer XML is left out.
+const MAX_XML_LEN: u64 = 64 << 20;
 
 /// From the start of the file header's data to the directory's position: versions, GUIDs, file part.
 const POSITIONS_OFFSET: u64 = 52;
@@ -50,6 +53,8 @@ pub(super) struct Subblock {
     compression: u32,
     /// Whether it spans several indices of a dimension other than X and Y.
     thick: bool,
+    /// The width and height in its codestream, once they have been read.
+    measured: OnceLock<(u32, u32)>,
 }
 
 impl Subblock {
@@ -93,6 +98,7 @@ impl Subblock {
             file_part,
             compression,
             thick,
+            measured: OnceLock::new(),
         })
     }
 
@@ -109,29 +115,31 @@ impl Subblock {
         bail!(Unsupported, "CZI compression {} ({name}) is not JPEG XR", self.compression)
     }
 
-    /// The sample type, and where red, green, blue and alpha are in a stored pixel.
-    fn pixel(&self) -> Result<(SampleType, &'static [usize])> {
-        const GRAY: &[usize] = &[0];
-        const BGR: &[usize] = &[2, 1, 0];
-        Ok(match self.pixel_type {
-            0 => (SampleType::U8, GRAY),
-            1 => (SampleType::U16, GRAY),
-            2 => (SampleType::F32, GRAY),
-            3 => (SampleType::U8, BGR),
-            4 => (SampleType::U16, BGR),
-            8 => (SampleType::F32, BGR),
-            9 => (SampleType::U8, &[2, 1, 0, 3]),
-            12 => (SampleType::I32, GRAY),
+    /// How its pixels are stored if they are uncompressed.
+    fn samples(&self) -> Result<SampleLayout> {
+        let (sample_type, channels) = match self.pixel_type {
+            0 => (SampleType::U8, 1),
+            1 => (SampleType::U16, 1),
+            2 => (SampleType::F32, 1),
+            3 => (SampleType::U8, 3),
+            4 => (SampleType::U16, 3),
+            8 => (SampleType::F32, 3),
+            9 => (SampleType::U8, 4),
+            12 => (SampleType::I32, 1),
             other => {
                 bail!(Unsupported, "CZI pixel type {other} (complex, 64-bit or unknown) is not supported")
             }
-        })
+        };
+        let (width, height) = self.stored;
+        Ok(SampleLayout { width, height, channels, sample_type, is_bgr: channels > 1 })
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Directory {
     pub subblocks: Vec<Subblock>,
+    /// From the XML, which is read once for all scenes.
+    pub microns_per_pixel: OnceLock<Option<[f64; 2]>>,
     metadata_position: u64,
 }
 
@@ -158,15 +166,15 @@ impl Directory {
                 Subblock::read(&mut fields).map_err(|error| error.context(format!("subblock {index}")))?,
             );
         }
-        Ok(Self { subblocks, metadata_position })
+        Ok(Self { subblocks, microns_per_pixel: OnceLock::new(), metadata_position })
     }
 
     /// The file's XML, if it has any that can be read.
     pub fn xml(&self, source: &Source) -> Option<String> {
         let mut fields = segment(source, self.metadata_position, b"ZISRAWMETADATA").ok()?;
         let start = fields.position + METADATA_HEADER_LEN;
-        let len = u64::from(fields.u32_le().ok()?);
-        Some(text(&source.read(start, len.min(MAX_XML_LEN)).ok()?))
+        let len = fields.u32_le().ok().map(u64::from).filter(|&len| len <= MAX_XML_LEN)?;
+        Some(text(&source.read(start, len).ok()?))
     }
 }
 
@@ -179,7 +187,7 @@ impl FrameTable for Directory {
         "subblock"
     }
 
-    fn read<'a>(&self, source: &Source<'a>, index: usize, limit: u64) -> Result<Frame<'a>> {
+    fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
         let subblock = &self.subblocks[index];
         subblock.check_supported()?;
         let mut fields = segment(source, subblock.position, b"ZISRAWSUBBLOCK")?;
@@ -189,20 +197,29 @@ impl FrameTable for Directory {
         let header_len = u64::from(fields.u32_le()?) * DIMENSION_LEN + (fields.position - start);
         fields.position = start + header_len.max(SUBBLOCK_HEADER_LEN) + u64::from(metadata_len);
 
-        let (sample_type, channels) = subblock.pixel()?;
-        let (width, height) = subblock.stored;
-        let pixel_len = (channels.len() * sample_type.size()) as u64;
-        let samples_len = (u64::from(width) * u64::from(height)).saturating_mul(pixel_len);
+        let samples = subblock.samples()?;
+        let pixel_len = (samples.channels * samples.sample_type.size()) as u64;
+        let samples_len = (u64::from(samples.width) * u64::from(samples.height)).saturating_mul(pixel_len);
         if subblock.compression == JPEG_XR {
             // Some writers store a subblock raw when compressing does not help, and keep the label.
             let is_coded =
                 |start: &[u8]| JPEG_XR_SIGNATURES.iter().any(|signature| start.starts_with(signature));
             if len != samples_len || fields.peek(8).is_ok_and(is_coded) {
-                return Frame::coded(source, fields.position, len, limit);
+                let coding = Coding { compression: Compression::JpegXr, ..Coding::default() };
+                return Located::at(source, fields.position, len, coding).map(Some);
             }
         }
-        ensure!(len >= samples_len, Truncated, "it holds {len} of the {samples_len} bytes of its pixels");
-        let bytes = source.read(fields.position, samples_len)?;
-        Ok(Frame::Samples(StoredSamples { bytes, width, height, channels, sample_type }))
+        let coding = Coding { compression: Compression::None, samples: Some(samples), ..Coding::default() };
+        Located::at(source, fields.position, len.min(samples_len), coding).map(Some)
+    }
+
+    /// Zeiss's programs write codestreams that are a few pixels smaller than their entry says.
+    fn short_size(&self, index: usize, measure: &dyn Fn() -> Option<(u32, u32)>) -> Option<(u32, u32)> {
+        let subblock = self.subblocks.get(index).filter(|subblock| subblock.compression == JPEG_XR)?;
+        let (width, height) = match subblock.measured.get() {
+            Some(&size) => size,
+            None => measure().inspect(|&size| _ = subblock.measured.set(size))?,
+        };
+        (width < subblock.stored.0 || height < subblock.stored.1).then_some((width, height))
     }
 }

@@ -5,18 +5,17 @@ mod segments;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use wavelith_core::output::Declared;
 use wavelith_core::{Result, ensure};
 
 use self::segments::{Directory, FILE_ID, Subblock};
-use crate::fields::decimal;
+use crate::fields::length;
 use crate::model::MAX_LEVELS;
 use crate::placement::{Placement, Tile};
-use crate::{Container, Format, Level, Metadata, Rect, Series, Source};
+use crate::{Container, Format, Level, Metadata, Rect, Series, Source, xml};
 
 const MAX_SCENES: usize = 1 << 17;
 
-pub(crate) fn recognises(head: &[u8]) -> bool {
+pub(super) fn detect(head: &[u8]) -> bool {
     head.starts_with(FILE_ID)
 }
 
@@ -83,27 +82,34 @@ fn series(directory: &Arc<Directory>, name: String, members: &[usize]) -> Result
             downsample: f64::from(factor) / f64::from(first_factor),
             placement: Placement::scattered(members.into_iter().map(place).collect()),
             frames: directory.clone(),
-            declared: Declared::default(),
         });
     }
     let coordinate = |&(letter, index): &(u8, i32)| format!("{}={index}", letter.escape_ascii());
     let plane_name = |plane: &&[(u8, i32)]| plane.iter().map(coordinate).collect::<Vec<_>>().join(" ");
-    Ok(Series { name, levels, planes: planes.len(), plane_names: planes.iter().map(plane_name).collect() })
+    let plane_names = planes.iter().map(plane_name).collect();
+    let directory = directory.clone();
+    let describe = move |source: &Source| Metadata {
+        microns_per_pixel: *directory
+            .microns_per_pixel
+            .get_or_init(|| microns_per_pixel(&directory.xml(source)?)),
+        ..Metadata::default()
+    };
+    Ok(Series::new(name, levels, planes.len(), plane_names, describe))
 }
 
-/// The pixel size in `Metadata/Scaling/Items/Distance`, which is in metres.
-fn microns_per_pixel(xml: &str) -> Option<[f64; 2]> {
-    let scaling = xml.split_once("<Scaling>")?.1;
-    let along = |axis: &str| {
+/// The pixel size, which the XML gives in metres.
+fn microns_per_pixel(text: &str) -> Option<[f64; 2]> {
+    let document = xml::parse(text)?;
+    let items = xml::descend(document.root_element(), &["Metadata", "Scaling", "Items"])?;
+    let along = |axis| {
         let distance =
-            scaling.split_once(&format!("<Distance Id=\"{axis}\""))?.1.split_once("</Distance>")?.0;
-        let metres = decimal(distance.split_once("<Value>")?.1.split_once('<')?.0)?;
-        (metres > 0.0).then_some(metres * 1e6)
+            xml::children(items, "Distance").find(|distance| distance.attribute("Id") == Some(axis))?;
+        Some(length(xml::descend(distance, &["Value"])?.text()?)? * 1e6)
     };
     Some([along("X")?, along("Y")?])
 }
 
-pub(crate) fn open(source: Source<'_>) -> Result<Container<'_>> {
+pub(super) fn open<'a>(source: Source<'a>, _: &[u8]) -> Result<Container<'a>> {
     let directory = Arc::new(Directory::read(&source)?);
     let subblocks = &directory.subblocks;
     ensure!(!subblocks.is_empty(), Corrupt, "the CZI file has no subblocks");
@@ -118,7 +124,5 @@ pub(crate) fn open(source: Source<'_>) -> Result<Container<'_>> {
     let name = |scene: Option<i32>| scene.map(|scene| format!("scene {scene}")).unwrap_or_default();
     let series = groups.iter().map(|(&(scene, _), members)| series(&directory, name(scene), members));
     let series = series.collect::<Result<_>>()?;
-    let microns_per_pixel = directory.xml(&source).and_then(|xml| microns_per_pixel(&xml));
-    let metadata = Metadata { microns_per_pixel, ..Metadata::default() };
-    Ok(Container { format: Format::Czi, series, metadata, damage: None, source })
+    Ok(Container { format: Format::Czi, series, damage: None, source })
 }

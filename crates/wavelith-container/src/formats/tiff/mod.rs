@@ -1,0 +1,119 @@
+//! TIFF and BigTIFF: pages of tiles or strips, which a vendor's rules group into pyramids.
+
+mod aperio;
+mod directory;
+mod generic;
+mod ndpi;
+mod ome;
+mod page;
+
+use std::collections::HashSet;
+
+use wavelith_core::{Error, Result, ensure, error};
+
+use self::directory::{Directory, Encoding};
+use self::generic::Pyramid;
+use self::page::{Page, tag};
+use crate::{Container, Format, Source};
+
+const MAX_PAGES: usize = 1 << 17;
+
+/// How one program's files differ.
+struct Vendor {
+    name: &'static str,
+    /// Whether the file is the vendor's, by a page and its description.
+    detect: fn(&Page, &str) -> bool,
+    /// Corrects and groups all pages, given the description that was detected.
+    open: fn(Vec<Page>, &str) -> Result<Vec<Pyramid>>,
+    extensions: &'static [&'static str],
+}
+
+/// A file that is none of these is read by the rules in [`generic`].
+const VENDORS: [Vendor; 3] = [
+    Vendor { name: "aperio", detect: aperio::detect, open: aperio::open, extensions: &["svs"] },
+    Vendor { name: "ndpi", detect: ndpi::detect, open: ndpi::open, extensions: &["ndpi"] },
+    Vendor { name: "ome", detect: ome::detect, open: ome::open, extensions: &[] },
+];
+
+pub(super) fn detect(head: &[u8]) -> bool {
+    Encoding::of(head).is_some()
+}
+
+pub(super) fn extensions() -> Vec<&'static str> {
+    VENDORS.iter().flat_map(|vendor| vendor.extensions).copied().collect()
+}
+
+/// Follows the chain of directories.
+struct Walk<'s, 'a> {
+    source: &'s Source<'a>,
+    encoding: Encoding,
+    seen: HashSet<u64>,
+    pages: Vec<Page>,
+}
+
+impl Walk<'_, '_> {
+    fn directory(&mut self, offset: u64) -> Result<Directory> {
+        ensure!(self.seen.insert(offset), Corrupt, "the directories form a loop");
+        ensure!(self.seen.len() <= MAX_PAGES, LimitExceeded, "the file has over {MAX_PAGES} pages");
+        Directory::read(self.source, self.encoding, offset)
+    }
+
+    /// Adds the next page with its SubIFDs. Returns the offset of the one after.
+    fn add_page(&mut self, offset: u64) -> Result<u64> {
+        let number = self.pages.len();
+        let directory = self.directory(offset)?;
+        self.pages.push(Page::read(self.source, &directory, number));
+        let Some(children) = directory.find(tag::SUB_IFDS) else { return Ok(directory.next) };
+        for index in 0..children.count {
+            let child = self.directory(children.get(self.source, index)?)?;
+            self.pages[number].children.push(Page::read(self.source, &child, number));
+        }
+        Ok(directory.next)
+    }
+}
+
+/// All pages that can be reached, and why the chain broke off if it did.
+fn read_pages(source: &Source, encoding: Encoding) -> (Vec<Page>, Option<Error>) {
+    let mut walk = Walk { source, encoding, seen: HashSet::new(), pages: Vec::new() };
+    let mut next = encoding.first_directory(source);
+    while let Ok(offset @ 1..) = next {
+        let number = walk.pages.len();
+        next = walk.add_page(offset).map_err(|error| error.context(format!("TIFF page {number}")));
+    }
+    (walk.pages, next.err())
+}
+
+/// Asks the first page, and then the first tiled one, in case a thumbnail stands in front.
+fn find_vendor(source: &Source, pages: &[Page]) -> Option<(&'static Vendor, String)> {
+    let first_tiled = pages.iter().find(|page| page.tiles.tiled).filter(|page| page.number > 0);
+    pages.first().into_iter().chain(first_tiled).find_map(|page| {
+        let description = page.notes.description.and_then(|values| values.text(source)).unwrap_or_default();
+        VENDORS.iter().find(|vendor| (vendor.detect)(page, &description)).map(|vendor| (vendor, description))
+    })
+}
+
+pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>> {
+    let encoding = Encoding::of(head).ok_or_else(|| error!(UnknownFormat, "not a TIFF file"))?;
+    let (mut pages, damage) = read_pages(&source, encoding);
+    let Some(first) = pages.first() else {
+        return Err(damage.unwrap_or_else(|| error!(Corrupt, "the TIFF file has no pages")));
+    };
+    let (first_size, first_notes) = (first.size, first.notes.clone());
+    let vendor = find_vendor(&source, &pages);
+    for page in &mut pages {
+        page.notes.inherit(&first_notes, page.size == first_size);
+        page.notes.vendor = vendor.as_ref().map(|(vendor, _)| vendor.name);
+    }
+    let mut pyramids = match vendor {
+        Some((vendor, description)) => (vendor.open)(pages, &description)?,
+        None => generic::open(pages)?,
+    };
+    // Other compressions go last, so a thumbnail in front does not hide the slide. A faulty page
+    // keeps its place, or another picture would be taken for it.
+    pyramids.sort_by_key(|levels| (levels[0].is_foreign, levels[0].number));
+    if pyramids.iter().all(|levels| levels[0].tiles.lists.is_err()) {
+        pyramids[0][0].tiles.lists.clone()?;
+    }
+    let series = pyramids.into_iter().map(generic::series).collect();
+    Ok(Container { format: Format::Tiff, series, damage, source })
+}

@@ -1,0 +1,103 @@
+//! Where a frame's bytes lie, and the one routine that reads them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use wavelith_core::coding::{Coding, Frame};
+use wavelith_core::{Error, Result};
+
+use crate::Source;
+use crate::source::buffer;
+
+/// A format's way of finding its frames.
+pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
+    fn count(&self) -> usize;
+
+    /// The format's word for a frame.
+    fn noun(&self) -> &'static str;
+
+    /// Finds a frame below `count()` without reading it. `None` if it is absent on purpose.
+    fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>>;
+
+    /// The frame's width and height, if the format lets it be smaller than its place and it is.
+    /// `measure` reads them from the codestream.
+    fn short_size(&self, _index: usize, _measure: &dyn Fn() -> Option<(u32, u32)>) -> Option<(u32, u32)> {
+        None
+    }
+}
+
+/// A frame that has been found and not yet read.
+#[derive(Debug)]
+pub(crate) struct Located {
+    /// Its bytes, in order. All of them lie in the source.
+    ranges: Vec<Range<u64>>,
+    coding: Coding,
+    /// Why the rest of the bytes are missing, if they are.
+    pub cut: Option<Error>,
+}
+
+impl Located {
+    /// A frame without any bytes so far.
+    pub fn new(coding: Coding) -> Self {
+        Self { ranges: Vec::new(), coding, cut: None }
+    }
+
+    /// A frame in one range, of which a truncated file may hold only a part.
+    pub fn at(source: &Source, offset: u64, len: u64, coding: Coding) -> Result<Self> {
+        let mut located = Self::new(coding);
+        located.push(source, offset, len)?;
+        Ok(located)
+    }
+
+    /// Appends as much of a range as the source holds. If that is not all, the frame is cut.
+    pub fn push(&mut self, source: &Source, offset: u64, len: u64) -> Result<()> {
+        let end = source.byte_len();
+        wavelith_core::memory::reserve(&mut self.ranges, 1)?;
+        self.ranges.push(offset.min(end)..offset.saturating_add(len).min(end));
+        self.cut = source.check(offset, len).err();
+        Ok(())
+    }
+
+    /// The bytes that the source holds.
+    pub fn stored_len(&self) -> u64 {
+        self.ranges.iter().map(|range| range.end - range.start).sum()
+    }
+
+    /// Reads at most `limit` bytes. A frame in one range of borrowed bytes is not copied.
+    pub fn read<'a>(self, source: &Source<'a>, limit: u64) -> Result<Frame<'a>> {
+        let len = self.stored_len().min(limit);
+        let bytes = match &self.ranges[..] {
+            [only] => source.read(only.start, len)?,
+            ranges => {
+                let mut bytes = buffer(len)?;
+                let mut rest = &mut bytes[..];
+                for range in ranges {
+                    let (now, later) =
+                        rest.split_at_mut((range.end - range.start).min(rest.len() as u64) as usize);
+                    source.read_into(range.start, now)?;
+                    rest = later;
+                }
+                Cow::Owned(bytes)
+            }
+        };
+        Ok(Frame { bytes, coding: self.coding, cut: self.cut })
+    }
+}
+
+/// The only frame of a plain file.
+#[derive(Debug)]
+pub(crate) struct WholeFile;
+
+impl FrameTable for WholeFile {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn noun(&self) -> &'static str {
+        "frame"
+    }
+
+    fn locate(&self, source: &Source, _: usize) -> Result<Option<Located>> {
+        Located::at(source, 0, source.byte_len(), Coding::default()).map(Some)
+    }
+}

@@ -1,0 +1,74 @@
+//! Files on disk. Reads are positioned, so threads and forked children share one descriptor.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use wavelith_core::{Error, Result};
+
+use super::{ReadAt, Source, shrunk};
+
+struct OnDisk {
+    file: File,
+    len: u64,
+}
+
+impl ReadAt for OnDisk {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        read_exact_at(&self.file, out, offset).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => shrunk(),
+            _ => Error::from(error),
+        })
+    }
+}
+
+impl Source<'_> {
+    /// Opens a file. A pipe has no positions, so it is read to its end.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        // Reading a folder fails with the system's own error.
+        if is_pipe(&metadata) || metadata.is_dir() {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            return Ok(Self::owned(bytes));
+        }
+        Ok(Self::new(OnDisk { file, len: metadata.len() }))
+    }
+
+    /// Opens the `len` bytes from `start` of a file.
+    pub fn open_range(path: &Path, start: u64, len: u64) -> Result<Self> {
+        Self::open(path)?.part(start, len)
+    }
+}
+
+#[cfg(unix)]
+fn is_pipe(metadata: &std::fs::Metadata) -> bool {
+    std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
+}
+
+#[cfg(windows)]
+fn is_pipe(_: &std::fs::Metadata) -> bool {
+    false
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < out.len() {
+        match std::os::windows::fs::FileExt::seek_read(file, &mut out[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! The bytes of a file, read by position. Each place where they can be kept implements [`ReadAt`].
+
+mod file;
+mod memory;
+
+use std::borrow::Cow;
+
+use wavelith_core::{Error, Result, ensure, error};
+
+/// Bytes that any number of threads can copy from at once.
+trait ReadAt: Send + Sync {
+    /// The length at the time of opening.
+    fn len(&self) -> u64;
+
+    /// Fills `out` from `offset`. The range lies within [`len`](Self::len).
+    fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()>;
+}
+
+fn shrunk() -> Error {
+    error!(Truncated, "the file has shrunk since it was opened")
+}
+
+enum Store<'a> {
+    /// Reads borrow from these bytes.
+    Borrowed(&'a [u8]),
+    /// Reads copy, and count their offsets from `start`.
+    Copied { reader: Box<dyn ReadAt>, start: u64 },
+}
+
+/// A file, a part of one, or bytes in memory.
+pub struct Source<'a> {
+    store: Store<'a>,
+    len: u64,
+}
+
+impl<'a> Source<'a> {
+    fn new(reader: impl ReadAt + 'static) -> Self {
+        Self { len: reader.len(), store: Store::Copied { reader: Box::new(reader), start: 0 } }
+    }
+
+    /// The `len` bytes from `offset`, as a source of their own.
+    fn part(self, offset: u64, len: u64) -> Result<Self> {
+        self.check(offset, len)?;
+        let store = match self.store {
+            Store::Borrowed(bytes) => Store::Borrowed(&bytes[offset as usize..]),
+            Store::Copied { reader, start } => Store::Copied { reader, start: start + offset },
+        };
+        Ok(Self { store, len })
+    }
+
+    /// The length at the time of opening.
+    pub fn byte_len(&self) -> u64 {
+        self.len
+    }
+
+    /// Fails unless the range lies in the source.
+    pub(crate) fn check(&self, offset: u64, len: u64) -> Result<()> {
+        ensure!(
+            offset.checked_add(len).is_some_and(|end| end <= self.len),
+            Truncated,
+            "the file is truncated: {len} bytes are needed at offset {offset}, but it ends at {}",
+            self.len
+        );
+        Ok(())
+    }
+
+    /// Exactly `len` bytes from `offset`.
+    pub fn read(&self, offset: u64, len: u64) -> Result<Cow<'a, [u8]>> {
+        self.check(offset, len)?;
+        if let Store::Borrowed(bytes) = self.store {
+            return Ok(Cow::Borrowed(&bytes[offset as usize..][..len as usize]));
+        }
+        let mut bytes = buffer(len)?;
+        self.read_into(offset, &mut bytes)?;
+        Ok(Cow::Owned(bytes))
+    }
+
+    /// As many of the `len` bytes from `offset` as there are.
+    pub fn read_up_to(&self, offset: u64, len: u64) -> Result<Cow<'a, [u8]>> {
+        let offset = offset.min(self.len);
+        self.read(offset, len.min(self.len - offset))
+    }
+
+    /// Fills `out` from `offset`.
+    pub(crate) fn read_into(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.check(offset, out.len() as u64)?;
+        match &self.store {
+            Store::Borrowed(bytes) => memory::copy(bytes, offset, out),
+            Store::Copied { reader, start } => reader.read_at(start + offset, out),
+        }
+    }
+}
+
+/// `len` zeros to read into.
+pub(crate) fn buffer(len: u64) -> Result<Vec<u8>> {
+    let len = usize::try_from(len).map_err(|_| error!(OutOfMemory, "cannot address {len} bytes"))?;
+    wavelith_core::memory::zeroed(len)
+}
+
+impl std::fmt::Debug for Source<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Source({} bytes)", self.len)
+    }
+}
