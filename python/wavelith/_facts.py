@@ -47,7 +47,7 @@ class Info:
     format: str
     """`plain`, `dicom`, `tiff` or `czi`."""
     codec: str
-    """`jpeg2000`, `htj2k`, `jpegxr` or `uncompressed`."""
+    """`jpeg2000`, `htj2k`, `jpegxr`, `jpeg`, `jpegls`, `rle`, `packbits`, `lzw`, `deflate`, `zstd`, `uncompressed`."""
     width: int
     height: int
     channels: int

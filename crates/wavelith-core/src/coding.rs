@@ -23,21 +23,120 @@ pub enum Compression {
     JpegXr,
     /// JPEG, lossy or lossless.
     Jpeg,
+    /// JPEG-LS, lossless or near-lossless.
+    JpegLs,
+    /// DICOM's RLE: a header, and a segment for each byte of each channel. It has its own byte order and is
+    /// always planar, whatever the [`SampleLayout`] says.
+    Rle,
+    /// TIFF's PackBits.
+    PackBits,
+    /// TIFF's LZW. The old bit order is told from the data.
+    Lzw,
+    /// Deflate with zlib's header and checksum, as in TIFF.
+    Deflate,
+    /// Deflate with nothing around it, as in DICOM's deflated frames.
+    BareDeflate,
+    /// Zstandard, as in TIFF and in CZI's zstd0.
+    Zstd,
+    /// CZI's zstd1: Zstandard after a header, which may say that low bytes come before all high bytes.
+    CziZstd1,
 }
 
-/// How samples without a header of their own are stored: row after row, interleaved, little-endian.
+/// The order of the stored bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ByteOrder {
+    /// A sample's least significant byte comes first.
+    #[default]
+    Little,
+    /// A sample's most significant byte comes first.
+    Big,
+    /// Samples of one byte or less have changed places in pairs of bytes, as in big-endian DICOM of VR OW.
+    /// The frame's bytes must start at a whole pair: see [`SampleLayout::skipped_bits`].
+    SwappedPairs,
+}
+
+/// What TIFF stores in place of the samples, so that they compress better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Predictor {
+    /// The samples themselves.
+    #[default]
+    None,
+    /// Each sample less that of the pixel before it (predictor 2).
+    Horizontal,
+    /// A row's bytes sorted by significance, each less that of the pixel before it (predictor 3).
+    FloatingPoint,
+}
+
+/// How samples are stored that do not fill the bytes of their type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Packing {
+    /// Each sample takes the bytes of its type.
+    #[default]
+    None,
+    /// Integers of this many bits follow each other, highest bit first, and each row starts at a whole
+    /// byte, as in TIFF. Those of 24 bits follow the byte order.
+    Rows(u8),
+    /// A bit for each sample, lowest bit first, with no padding after rows, as in DICOM.
+    Bitmap,
+}
+
+/// How samples without a header of their own are stored, row after row.
+///
+/// Start from [`SampleLayout::new`] and set the fields that differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SampleLayout {
-    /// Columns.
+    /// Columns, with any padding of a tile.
     pub width: u32,
     /// Rows.
     pub height: u32,
     /// Samples in a pixel.
     pub channels: usize,
-    /// The type of every sample.
+    /// The type of every sample, once it is unpacked.
     pub sample_type: SampleType,
     /// Whether the first three channels are blue, green and red.
     pub is_bgr: bool,
+    /// Whether each channel is stored whole before the next.
+    pub is_planar: bool,
+    /// The order of the bytes.
+    pub byte_order: ByteOrder,
+    /// Whether samples take fewer bits than their type.
+    pub packing: Packing,
+    /// Bits before the first sample, where an uncompressed frame starts within a byte or a swapped pair.
+    pub skipped_bits: u8,
+    /// Whether the bits of every coded byte are in reverse order, as TIFF's FillOrder 2 says.
+    pub has_reversed_bits: bool,
+    /// The bits of an integer that hold its value, if not all do. Those above become zeros or the sign.
+    pub bits_stored: Option<u8>,
+    /// Unused bits below those that are stored: DICOM's High Bit + 1 - Bits Stored.
+    pub low_bit: u8,
+    /// Luma samples for each pair of chroma samples, across and down. Unless it is `[1, 1]`, each such block
+    /// is stored as its luma, then Cb and Cr. DICOM's `YBR_FULL_422` is `[2, 1]`.
+    pub subsampling: [u8; 2],
+    /// What to undo after decompressing.
+    pub predictor: Predictor,
+}
+
+impl SampleLayout {
+    /// Whole samples as they are, interleaved and little-endian.
+    pub const fn new(width: u32, height: u32, channels: usize, sample_type: SampleType) -> Self {
+        Self {
+            width,
+            height,
+            channels,
+            sample_type,
+            is_bgr: false,
+            is_planar: false,
+            byte_order: ByteOrder::Little,
+            packing: Packing::None,
+            skipped_bits: 0,
+            has_reversed_bits: false,
+            bits_stored: None,
+            low_bit: 0,
+            subsampling: [1, 1],
+            predictor: Predictor::None,
+        }
+    }
 }
 
 /// What a container knows of a frame beyond its bytes.

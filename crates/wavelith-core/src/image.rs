@@ -26,14 +26,14 @@ impl std::fmt::Display for Backend {
 pub struct DecodedImage {
     layout: SurfaceLayout,
     /// Words, so that the bytes are aligned for every sample type.
-    words: Vec<u32>,
+    words: Vec<u64>,
     backend: Backend,
     warnings: Vec<String>,
 }
 
 /// An image of zeros.
 pub fn zeroed(layout: SurfaceLayout, backend: Backend) -> Result<DecodedImage> {
-    let words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u32>()))?;
+    let words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u64>()))?;
     Ok(DecodedImage { layout, words, backend, warnings: Vec::new() })
 }
 

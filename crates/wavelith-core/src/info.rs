@@ -16,16 +16,35 @@ pub enum Codec {
     Uncompressed,
     /// JPEG (ITU-T T.81): sequential, progressive or lossless.
     Jpeg,
+    /// JPEG-LS (ITU-T T.87), lossless or near-lossless.
+    JpegLs,
+    /// DICOM's run-length encoding.
+    Rle,
+    /// TIFF's run-length encoding.
+    PackBits,
+    /// TIFF's LZW.
+    Lzw,
+    /// Deflate (RFC 1951).
+    Deflate,
+    /// Zstandard (RFC 8878).
+    Zstd,
 }
 
 impl Codec {
-    /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr`, `jpeg` or `uncompressed`.
+    /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr`, `jpeg`, `jpegls`, `rle`,
+    /// `packbits`, `lzw`, `deflate`, `zstd` or `uncompressed`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Jpeg2000 => "jpeg2000",
             Self::Htj2k => "htj2k",
             Self::JpegXr => "jpegxr",
             Self::Jpeg => "jpeg",
+            Self::JpegLs => "jpegls",
+            Self::Rle => "rle",
+            Self::PackBits => "packbits",
+            Self::Lzw => "lzw",
+            Self::Deflate => "deflate",
+            Self::Zstd => "zstd",
             Self::Uncompressed => "uncompressed",
         }
     }
@@ -38,6 +57,12 @@ impl std::fmt::Display for Codec {
             Self::Htj2k => "HTJ2K",
             Self::JpegXr => "JPEG XR",
             Self::Jpeg => "JPEG",
+            Self::JpegLs => "JPEG-LS",
+            Self::Rle => "RLE",
+            Self::PackBits => "PackBits",
+            Self::Lzw => "LZW",
+            Self::Deflate => "deflate",
+            Self::Zstd => "zstd",
             Self::Uncompressed => "uncompressed",
         })
     }

@@ -69,7 +69,7 @@ impl Output {
         let sample = options.sample_type.unwrap_or(if scaled { SampleType::F32 } else { native });
         let converts = scaled || sample != native;
         ensure!(
-            sample.is_float() || !converts,
+            (sample.is_float() && sample != SampleType::F64) || !converts,
             InvalidArgument,
             "{native} samples can be converted or scaled to float16, bfloat16 or float32, not to {sample}"
         );

@@ -24,6 +24,12 @@ pub enum SampleType {
     BF16,
     /// IEEE single-precision float.
     F32,
+    /// Unsigned 64-bit integer.
+    U64,
+    /// Signed 64-bit integer.
+    I64,
+    /// IEEE double-precision float.
+    F64,
 }
 
 impl SampleType {
@@ -45,17 +51,18 @@ impl SampleType {
             Self::U8 | Self::I8 => 1,
             Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
             Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
         }
     }
 
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
     /// Whether the type has negative values.
     pub const fn is_signed(self) -> bool {
-        !matches!(self, Self::U8 | Self::U16 | Self::U32)
+        !matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// The name that NumPy and PyTorch use, such as `uint8`.
@@ -70,6 +77,9 @@ impl SampleType {
             Self::F16 => "float16",
             Self::BF16 => "bfloat16",
             Self::F32 => "float32",
+            Self::U64 => "uint64",
+            Self::I64 => "int64",
+            Self::F64 => "float64",
         }
     }
 }
@@ -99,3 +109,4 @@ macro_rules! samples {
     )*};
 }
 samples!(u8 => U8, i8 => I8, u16 => U16, i16 => I16, u32 => U32, i32 => I32, f16 => F16, bf16 => BF16, f32 => F32);
+samples!(u64 => U64, i64 => I64, f64 => F64);

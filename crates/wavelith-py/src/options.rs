@@ -11,8 +11,8 @@ use crate::capsule::data_type;
 use crate::errors::OrRaise;
 
 const SAMPLE_TYPES: [SampleType; 9] = {
-    use SampleType::{BF16, F16, F32, I8, I16, I32, U8, U16, U32};
-    [U8, I8, U16, I16, U32, I32, F16, BF16, F32]
+    use SampleType::{BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+    [U8, I8, U16, I16, U32, I32, F16, BF16, F32, U64, I64, F64]
 };
 
 fn find_sample_type(given: &str, is_it: impl Fn(SampleType) -> bool) -> PyResult<SampleType> {

@@ -153,8 +153,7 @@ fn a_mosaic_pastes_and_fails_with_its_tiles() {
     let layout = SurfaceLayout::new(9, 9, 3, SampleType::U8, ChannelOrder::First).unwrap();
     let mut gap = Frame::plain(&[7, 8, 9][..]);
     gap.coding.compression = Compression::None;
-    gap.coding.samples =
-        Some(SampleLayout { width: 1, height: 1, channels: 3, sample_type: SampleType::U8, is_bgr: false });
+    gap.coding.samples = Some(SampleLayout::new(1, 1, 3, SampleType::U8));
     let make = |index| match index {
         0 => codec_plan(fixture("ht-rgb.j2c")),
         1 => Plan::new(gap.clone(), &DecodeOptions::new()),

@@ -23,7 +23,7 @@ pub(crate) struct Window<'a> {
     options: &'a DecodeOptions,
     output: Output,
     /// The sample of the gaps, in the first of these bytes.
-    fill: [u8; 4],
+    fill: [u8; 8],
     pub pieces: Vec<Piece>,
     pub warnings: Vec<String>,
 }
@@ -44,16 +44,17 @@ fn raw_pixel(info: &ImageInfo) -> Result<(SampleType, usize)> {
 }
 
 /// The little-endian bytes of `value` as a sample of type `native`.
-fn sample_bytes(value: f64, native: SampleType) -> Result<[u8; 4]> {
+fn sample_bytes(value: f64, native: SampleType) -> Result<[u8; 8]> {
     let word = match native {
-        SampleType::F32 => (value as f32).to_bits(),
+        SampleType::F64 => value.to_bits(),
+        SampleType::F32 => (value as f32).to_bits().into(),
         SampleType::F16 => f16::from_f64(value).to_bits().into(),
         _ => {
-            let count = (1u64 << (8 * native.size())) as f64;
+            let count = (1u128 << (8 * native.size())) as f64;
             let range = if native.is_signed() { -count / 2.0..count / 2.0 } else { 0.0..count };
             let fits = range.contains(&value) && value.fract() == 0.0;
             ensure!(fits, InvalidArgument, "the fill value {value} is not a {native} sample");
-            value as i64 as u32
+            value as i128 as u64
         }
     };
     Ok(word.to_le_bytes())
@@ -111,7 +112,7 @@ impl<'a> Window<'a> {
     pub fn blank(&self) -> Result<Plan<'a>> {
         let sample_type = self.output.native();
         let channels = self.layout().channels().len();
-        let samples = SampleLayout { width: 1, height: 1, channels, sample_type, is_bgr: false };
+        let samples = SampleLayout::new(1, 1, channels, sample_type);
         let coding = Coding { compression: Compression::None, samples: Some(samples), ..Coding::default() };
         let frame = Frame { coding, ..Frame::plain(self.fill[..sample_type.size()].repeat(channels)) };
         let options = self.options.clone().with_region(Region::new(0, 0, 1, 1));

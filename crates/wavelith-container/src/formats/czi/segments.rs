@@ -131,7 +131,9 @@ impl Subblock {
             }
         };
         let (width, height) = self.stored;
-        Ok(SampleLayout { width, height, channels, sample_type, is_bgr: channels > 1 })
+        let mut samples = SampleLayout::new(width, height, channels, sample_type);
+        samples.is_bgr = channels > 1;
+        Ok(samples)
     }
 }
 
