@@ -61,6 +61,8 @@ pub struct Metadata {
     pub icc_profile: Option<Vec<u8>>,
     /// Further facts, as names and values. Both may hold any text from the file.
     pub properties: Vec<(String, String)>,
+    /// What each index of the axis `C` is called. Empty if the file does not say.
+    pub channel_names: Vec<String>,
     /// No slope and intercept, one pair for all frames, or one for each.
     pub(crate) rescales: Vec<[f64; 2]>,
 }
@@ -150,6 +152,20 @@ impl Level {
 
 type Describe = Box<dyn Fn(&Source) -> Metadata + Send + Sync>;
 
+/// The names of the series that accompany a slide.
+const ASSOCIATED: [&str; 3] = ["label", "macro", "thumbnail"];
+
+/// Under which of the two numberings a [`Series`] can be chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Listed {
+    /// As a series and as a scene.
+    Both,
+    /// It accompanies a scene or is a part of one, as a label or a page of OME-TIFF.
+    AsSeries,
+    /// It is put together from other series. Such ones come after all others.
+    AsScene,
+}
+
 /// A stack of planes of one size and pixel type.
 pub struct Series {
     /// What the file calls it, such as `scene 1`; may be empty.
@@ -160,12 +176,18 @@ pub struct Series {
     pub planes: usize,
     /// Each plane's coordinates, such as `C=1 Z=4`; empty where planes only have numbers.
     pub plane_names: Vec<String>,
+    /// The letters and lengths of the axes that the planes run through, slowest first.
+    axes: Vec<(char, usize)>,
+    pub(crate) listed: Listed,
+    /// The warning for those who read it without having chosen it, if it is only a part of a scene.
+    pub partial: Option<String>,
     /// Reads the metadata, when it is first asked for: each of many series may have a long profile.
     describe: Describe,
     metadata: OnceLock<Metadata>,
 }
 
 impl Series {
+    /// It is a scene too, unless it is named `label`, `macro` or `thumbnail`.
     pub(crate) fn new(
         name: String,
         levels: Vec<Level>,
@@ -173,7 +195,45 @@ impl Series {
         plane_names: Vec<String>,
         describe: impl Fn(&Source) -> Metadata + Send + Sync + 'static,
     ) -> Self {
-        Self { name, levels, planes, plane_names, describe: Box::new(describe), metadata: OnceLock::new() }
+        Self {
+            listed: if ASSOCIATED.contains(&name.as_str()) { Listed::AsSeries } else { Listed::Both },
+            name,
+            levels,
+            planes,
+            plane_names,
+            axes: Vec::new(),
+            partial: None,
+            describe: Box::new(describe),
+            metadata: OnceLock::new(),
+        }
+    }
+
+    /// States the axes, slowest first. They are kept only if the planes fill their whole grid.
+    pub(crate) fn with_axes(mut self, axes: impl IntoIterator<Item = (char, usize)>) -> Self {
+        let axes: Vec<_> = axes.into_iter().filter(|&(_, len)| len != 1).collect();
+        if axes.iter().try_fold(1, |product: usize, &(_, len)| product.checked_mul(len)) == Some(self.planes)
+        {
+            self.axes = axes;
+        }
+        self
+    }
+
+    /// The axes that are longer than 1, slowest first. Empty where planes only have numbers.
+    pub fn axes(&self) -> &[(char, usize)] {
+        &self.axes
+    }
+
+    /// The number of the plane at these indices. An axis that is not given is at 0.
+    pub fn plane_at(&self, indices: &[(char, usize)]) -> Result<usize> {
+        let planes = self.planes;
+        let has_axes = planes == 1 || !self.axes.is_empty();
+        ensure!(has_axes, InvalidArgument, "its {planes} planes form no grid of axes: choose one by number");
+        for &(letter, index) in indices {
+            let len = self.axes.iter().find(|axis| axis.0 == letter).map_or(1, |axis| axis.1);
+            ensure!(index < len, InvalidArgument, "there is no {letter}={index}: that axis has length {len}");
+        }
+        let index = |letter| indices.iter().find(|given| given.0 == letter).map_or(0, |given| given.1);
+        Ok(self.axes.iter().fold(0, |plane, &(letter, len)| plane * len + index(letter)))
     }
 }
 
@@ -207,6 +267,18 @@ impl<'a> Container<'a> {
         };
         let series = Series::new(String::new(), vec![level], 1, Vec::new(), |_| Metadata::default());
         Self { format: Format::Plain, series: vec![series], damage: None, source }
+    }
+
+    /// How many of [`series`](Self::series), from the first on, can be chosen as series.
+    pub fn series_count(&self) -> usize {
+        self.series.partition_point(|series| series.listed != Listed::AsScene)
+    }
+
+    /// The index in [`series`](Self::series) of each scene. A file of only a label has that as its scene.
+    pub fn scenes(&self) -> Vec<usize> {
+        let is_scene = |&index: &usize| self.series[index].listed != Listed::AsSeries;
+        let scenes: Vec<_> = (0..self.series.len()).filter(is_scene).collect();
+        if scenes.is_empty() { vec![0] } else { scenes }
     }
 
     /// What the file says about one of its series.
