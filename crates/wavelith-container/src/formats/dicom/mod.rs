@@ -88,6 +88,7 @@ fn metadata(set: &mut DataSet) -> Metadata {
         ("bits_stored", set.unsigned(tag::BITS_STORED).map(|bits| bits.to_string())),
     ];
     Metadata {
+        channel_names: Vec::new(),
         microns_per_pixel: set.pixel_spacing.or(set.imager_pixel_spacing),
         photometric_interpretation: set.text(tag::PHOTOMETRIC),
         icc_profile: set.icc_profile.take(),
