@@ -67,7 +67,7 @@ def _in_byte_order(pixels: NDArray[Any], dtype: Any) -> NDArray[Any]:
 class _Samples(np.ndarray[Any, Any]):
     """Zarr 2 never tells a compressor the array's type, but views the result as it. This keeps its values then."""
 
-    def view(self, dtype: Any = None, *others: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def view(self, dtype: Any = None, *others: Any, **keywords: Any) -> Any:
         if dtype is None:
             return np.asarray(self).view(*others, **keywords)
         return _in_byte_order(self, dtype).view(dtype, *others, **keywords)
