@@ -67,7 +67,7 @@ CAPPED = """if True:
         "cpu.decode_batch([RGB_BYTES] * 100_000)",
         "cpu.decode_each([CUT_BYTES] * 1_000_000)",
         "slide.read_regions(numpy.zeros((3_000_000, 2), int), (1, 1), decoder=cpu)",
-        "wavelith.Decoder('cpu', threads=4096).decode(RGB_BYTES)",
+        "wavelith.Decoder('cpu', threads=4096).decode_batch([RGB_BYTES] * 100_000)",
     ],
 )
 def test_too_much_for_a_memory_cap_is_a_memory_error(call):

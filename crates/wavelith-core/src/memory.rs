@@ -12,6 +12,10 @@ const HEADROOM: usize = 48 << 20;
 /// A thread looks for the headroom each time that it has taken this much.
 const BETWEEN_LOOKS: usize = 4 << 20;
 
+/// The address space that glibc needs to give a thread a heap, or a further one. Without that, each of the
+/// thread's small allocations takes a whole page.
+pub const ROOM_FOR_HEAP: usize = 128 << 20;
+
 thread_local! {
     static TAKEN_SINCE_LOOK: Cell<usize> = const { Cell::new(0) };
 }
@@ -28,10 +32,11 @@ impl Allowance {
     /// Fails unless there is room for `count` things of `bytes` each.
     pub fn new(count: usize, bytes: usize) -> Result<Self> {
         let total = count.saturating_mul(bytes);
-        // What is less than this fits in the usual headroom, and is not worth a look.
-        if total < BETWEEN_LOOKS {
+        // A little fits in the usual headroom, and is not worth a look.
+        if total < 1 << 20 {
             return Ok(Self(0));
         }
+        let total = total.max(ROOM_FOR_HEAP);
         if !has_room(total) {
             return Err(exhausted::<u8>(total));
         }

@@ -16,9 +16,6 @@ const BYTES_TO_JOIN: usize = 64 << 10;
 
 /// Starts a thread that sleeps until it is sent its place in a pool, and ends if the sender is dropped.
 fn start_thread(index: usize) -> io::Result<SyncSender<Option<ThreadBuilder>>> {
-    if !memory::has_room(index * BYTES_TO_JOIN) {
-        return Err(io::ErrorKind::OutOfMemory.into());
-    }
     let (sender, receiver) = mpsc::sync_channel(0);
     let builder = std::thread::Builder::new().name(format!("wavelith-{index}"));
     builder.spawn(move || receiver.into_iter().flatten().for_each(ThreadBuilder::run))?;
@@ -31,12 +28,15 @@ fn has_ended<T>(_: SendError<T>) -> io::Error {
     io::Error::other("a thread ended as it started")
 }
 
-/// Threads start one at a time, since one that finds no memory as it starts hangs or aborts the process.
+/// Starts one thread, and up to `count` while there is room.
+///
+/// They start one at a time, since one that finds no memory as it starts hangs or aborts the process.
 fn start_pool(count: usize) -> io::Result<ThreadPool> {
-    let count = count.min(rayon::max_num_threads());
-    let threads = (0..count).map(start_thread).collect::<io::Result<Vec<_>>>()?;
+    let fits = |&index: &usize| index == 0 || memory::has_room(memory::ROOM_FOR_HEAP + index * BYTES_TO_JOIN);
+    let indices = (0..count.min(rayon::max_num_threads())).take_while(fits);
+    let threads = indices.map(start_thread).collect::<io::Result<Vec<_>>>()?;
     let join = |place: ThreadBuilder| threads[place.index()].send(Some(place)).map_err(has_ended);
-    ThreadPoolBuilder::new().num_threads(count).spawn_handler(join).build().map_err(io::Error::other)
+    ThreadPoolBuilder::new().num_threads(threads.len()).spawn_handler(join).build().map_err(io::Error::other)
 }
 
 /// A pool and the process whose threads it has.
@@ -112,9 +112,8 @@ impl Threads {
         Ok(match current {
             Some(started) => started,
             None => {
-                let count = self.count();
-                let pool = start_pool(count)
-                    .map_err(|cause| error!(OutOfMemory, "cannot start {count} threads: {cause}"))?;
+                let pool = start_pool(self.count());
+                let pool = pool.map_err(|cause| error!(OutOfMemory, "cannot start threads: {cause}"))?;
                 let started = Arc::new(Started { process, pool: Some(pool) });
                 *slot() = Some(started.clone());
                 started

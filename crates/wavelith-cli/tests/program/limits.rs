@@ -170,10 +170,12 @@ fn memory_that_runs_out_slowly_is_an_error() {
 }
 
 #[test]
-fn more_threads_than_memory_can_hold_are_an_error() {
+fn only_the_threads_that_memory_can_hold_start() {
     let folder = Folder::new("threads", &[("j2k/rgb.jp2", "in")]);
-    for mebibytes in (300..1500).step_by(211) {
+    for mebibytes in (300..1500).step_by(367) {
         let cap = format!("ulimit -v {}", mebibytes << 10);
-        assert_one_line(&folder.limited(&cap, "decode in -o out.npy --threads 4096"), 1, "4096 threads");
+        let ran = folder.limited(&cap, "decode in -o out.npy --threads 4096");
+        assert_eq!(ran.status, 0, "{mebibytes} MiB: {}", ran.err);
+        assert!(crate::npy(&folder.read("out.npy")).1 == crate::whole("j2k/rgb.jp2"));
     }
 }
