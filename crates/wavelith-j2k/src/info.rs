@@ -13,7 +13,7 @@ pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let boxes = Boxes::parse(bytes)?;
     let main = MainHeader::parse(&bytes[..boxes.codestream.end], boxes.codestream.start)?;
     let (size, coding, first) = (&main.size, &main.coding, &main.coding.components[0]);
-    let channels = boxes.channels(&size.components)?;
+    let (channels, _) = boxes.channels(&size.components)?;
     let sample_type = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
     let is_ht = coding.components.iter().any(|component| component.style.has(BlockStyle::HT));
     let codec = if is_ht { Codec::Htj2k } else { Codec::Jpeg2000 };

@@ -79,13 +79,13 @@ impl Picture {
             });
         }
 
-        let channels = boxes.channels(components)?;
+        let (channels, mapping_warning) = boxes.channels(components)?;
         let natural = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
         let native = declared.delivered_type(natural);
         let output = Output::new(native, &vec![(pixels.width(), pixels.height()); channels.len()], options)?;
         let colour = colour_evidence(boxes, main, channels.len(), declared).decide(options.colour)?;
         let ycc = channels.first_chunk().filter(|_| colour.to_rgb).map(ycc).transpose()?;
-        let warning = colour.warning;
+        let warning = mapping_warning.or(colour.warning);
         let windows: Vec<_> = (0..components.len())
             .map(|index| covering(pixels, whole.reduced(reduce), step_of(index)))
             .collect();

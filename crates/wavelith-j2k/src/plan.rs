@@ -25,6 +25,7 @@ pub struct Plan<'a> {
     compose: Option<Compose>,
     components: Vec<Component>,
     tiles: Vec<Tile>,
+    pub(crate) tiles_in_image: u32,
     lenient: bool,
     warnings: Vec<String>,
 }
@@ -63,9 +64,23 @@ impl<'a> Plan<'a> {
         if let more @ 1.. = damage.count() {
             warnings.push(format!("{more} more tiles are damaged"));
         }
-        warnings.extend(warning.map(str::to_owned));
+        for doubt in tiles.iter().filter_map(|tile| tile.doubt).chain(warning) {
+            if !warnings.iter().any(|given| given == doubt) {
+                warnings.push(doubt.to_owned());
+            }
+        }
+        let tiles_in_image = main.size.tile_count();
         let components = main.size.components;
-        Ok(Self { bytes, output, compose, components, tiles, lenient: options.lenient, warnings })
+        Ok(Self {
+            bytes,
+            output,
+            compose,
+            components,
+            tiles,
+            tiles_in_image,
+            lenient: options.lenient,
+            warnings,
+        })
     }
 
     /// The layout and conversion of the result.

@@ -99,6 +99,9 @@ impl<'a> Plan<'a> {
                 Err(error) => tolerate(error.context("alpha plane"))?,
             }
         }
+        for part in &parts {
+            check_length(&part.header, part.bytes.len(), 0).or_else(&mut tolerate)?;
+        }
         if container.shortfall.is_none() && parts.iter().any(|part| part.packets.is_cut()) {
             tolerate(error!(Truncated, "the codestream ends before the last packet in its index"))?;
         }
@@ -172,6 +175,18 @@ pub fn planar_alpha(container: &Container, primary: &Header) -> Option<Range<usi
     container.alpha.clone().filter(|_| primary.planes.len() == 1)
 }
 
+/// Fails if `len` bytes cannot hold the picture's macroblocks, less the `missing` ones.
+fn check_length(header: &Header, len: usize, missing: u64) -> Result<()> {
+    let count: u64 = header.macroblocks().iter().map(|&side| side as u64).product();
+    let [width, height] = header.size;
+    ensure!(
+        count <= 8 * len as u64 + missing,
+        Truncated,
+        "{len} bytes are too few for a picture of {width}x{height}"
+    );
+    Ok(())
+}
+
 impl Part {
     fn new(
         file: &[u8],
@@ -182,15 +197,8 @@ impl Part {
         let mut bits = Bits::new(&file[bytes.clone()]);
         let header = Header::read(&mut bits)?;
         let packets = Packets::read(&mut bits, &header, bytes.len())?;
-        let count: u64 = header.macroblocks().iter().map(|&side| side as u64).product();
-        ensure!(
-            count <= 8 * bytes.len() as u64 + if options.lenient { MAX_MISSING_MACROBLOCKS } else { 0 },
-            Truncated,
-            "{} bytes are too few for a picture of {}x{}",
-            bytes.len(),
-            header.size[0],
-            header.size[1]
-        );
+        let missing = if options.lenient { MAX_MISSING_MACROBLOCKS } else { 0 };
+        check_length(&header, bytes.len(), missing)?;
         let transform = Transform::new(&header, options.reduce.into())?;
         let orientation =
             if options.raw { Orientation::default() } else { turn.unwrap_or(header.orientation) };

@@ -76,6 +76,14 @@ fn jpeg_2000() {
 }
 
 #[test]
+fn time_follows_the_number_of_components() {
+    let folder = Folder::new("j2k-components", &[]);
+    folder.write("in", &J2k { side: 1, components: 16384, levels: 12, ..J2K }.bytes());
+    let ran = folder.limited(CAPS, DECODE);
+    assert!(ran.status == 0 && ran.err.is_empty(), "{}: {}", ran.status, ran.err);
+}
+
+#[test]
 fn jpeg_xr() {
     assert_refused(
         "jxr-limits",

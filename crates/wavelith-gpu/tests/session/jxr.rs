@@ -55,7 +55,7 @@ fn a_cut_codestream_costs_only_itself_and_is_zeroed() {
         assert_exact(&good.unwrap(), &plans[1], "after a cut image");
         let lenient = lenient.unwrap();
         assert_exact(&lenient, &plans[2], "lenient");
-        assert_eq!(lenient.warnings(), ["tile (0, 0): the coded data ends early"]);
+        assert_eq!(lenient.warnings(), ["the coded data ends early"]);
     }
     let batch = session.submit_dense_batch(&plans).unwrap().wait().unwrap();
     assert!(batch.results().iter().map(Result::is_ok).eq([false, true, true]));

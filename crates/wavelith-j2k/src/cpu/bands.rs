@@ -78,9 +78,9 @@ impl Coefficients {
         }
     }
 
-    /// Releases all blocks.
-    pub fn release(&mut self) {
-        for held in &mut self.held {
+    /// Releases all blocks of some bands.
+    pub fn release(&mut self, bands: Range<usize>) {
+        for held in &mut self.held[bands] {
             self.spare.0.extend(self.blocks[held.clone()].iter_mut().rev().filter_map(Option::take));
             held.start = held.end;
         }

@@ -18,7 +18,8 @@ use super::block::{BlockDecoder, Job};
 use super::samples::{Channels, Depth, MAX_CHANNELS, Runs};
 use super::simd::{Buffer, vectorized};
 use super::synthesis::{self, Rows};
-use crate::{Plan, Rect, Tile, TileComponent};
+use crate::tile::in_tile;
+use crate::{Block, Plan, Rect, Tile, TileComponent};
 
 /// The samples in a slab for each thread that works on it, and for all of them.
 const SLAB_SAMPLES_PER_THREAD: u64 = 1 << 19;
@@ -179,7 +180,7 @@ impl<S: Simd> Group<'_, S> {
                 strips.try_for_each(|(rows, mut writer)| self.synthesise(coefficients, rows, &mut writer))?;
             }
         }
-        coefficients.release();
+        self.components.iter().for_each(|component| coefficients.release(component.bands.clone()));
         Ok(())
     }
 
@@ -196,9 +197,10 @@ impl<S: Simd> Group<'_, S> {
         let mut faults = jobs.iter().filter_map(|job| Some((job, job.fault?)));
         if let Some((job, fault)) = faults.next() {
             let (band, block) = (&self.tile.bands()[job.band], &self.tile.blocks()[job.block]);
-            let (tile, orientation, x, y) = (self.tile.index(), band.orientation, block.x, block.y);
+            let Block { x, y, .. } = block;
             let error =
-                error!(Corrupt, "tile {tile}: the {orientation:?} code-block at {x},{y} is damaged: {fault}");
+                error!(Corrupt, "the {:?} code-block at {x},{y} is damaged: {fault}", band.orientation);
+            let error = in_tile(error, self.tile.index(), self.plan.tiles_in_image);
             if !self.plan.is_lenient() {
                 return Err(error);
             }

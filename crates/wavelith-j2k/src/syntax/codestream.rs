@@ -59,6 +59,8 @@ impl<'a> MainHeader<'a> {
 #[derive(Debug)]
 pub struct TilePart<'a> {
     pub tile: u16,
+    /// Its place among the tile's parts.
+    pub index: u8,
     /// How many parts the tile claims to have, or 0. Encoders get this wrong, so it is only a hint.
     pub claimed_parts: u8,
     pub header: Header<'a>,
@@ -80,13 +82,23 @@ pub struct TileParts<'a> {
     packed: Vec<u8>,
     /// Why the parts stop, unless they stop at the end marker. Harmless if nothing is missing.
     pub interruption: Option<Error>,
+    /// Where the zeros start, if the last part ends in zeros and no marker follows it. An unfinished
+    /// download looks so, and zeros are valid both as packet headers and as coded bytes.
+    pub zeroed_from: Option<usize>,
 }
 
 impl<'a> TileParts<'a> {
     pub fn scan(file: &'a [u8], main: &MainHeader) -> Self {
-        let mut all = Self { parts: Vec::new(), packed: Vec::new(), interruption: None };
+        let mut all = Self { parts: Vec::new(), packed: Vec::new(), interruption: None, zeroed_from: None };
         all.interruption = all.read_to_end(file, main).err();
+        if let Some(TilePart { body, .. }) = all.parts.last()
+            && !matches!(marker_at(file, body.end), Some(EOC | SOT))
+            && let zeros @ 1.. = trailing_zeros(&file[body.clone()])
+        {
+            all.zeroed_from = Some(body.end - zeros);
+        }
         all.parts.sort_by_key(|part| part.tile);
+        all.parts.chunk_by_mut(|a, b| a.tile == b.tile).for_each(put_in_order);
         all
     }
 
@@ -126,10 +138,10 @@ impl<'a> TileParts<'a> {
         &from[..from.partition_point(|part| part.tile == tile)]
     }
 
-    /// A tile's packet headers, if they were moved to PPM or PPT segments.
-    pub fn packed_headers(&self, tile: u16) -> Option<Vec<u8>> {
+    /// The packet headers of some parts of a tile, if they were moved to PPM or PPT segments.
+    pub fn packed_headers(&self, parts: &[TilePart]) -> Option<Vec<u8>> {
         let (mut headers, mut packed) = (Vec::new(), false);
-        for part in self.of(tile) {
+        for part in parts {
             if let Some(range) = &part.packed {
                 headers.extend_from_slice(&self.packed[range.clone()]);
             }
@@ -139,10 +151,31 @@ impl<'a> TileParts<'a> {
     }
 }
 
+/// How many parts a tile claims to have, or 0.
+pub fn claimed_count(parts: &[TilePart]) -> usize {
+    parts.iter().map(|part| usize::from(part.claimed_parts)).max().unwrap_or(0)
+}
+
+/// Sorts a tile's parts by their indices. Afterwards an index that is not its part's place means damage.
+fn put_in_order(parts: &mut [TilePart]) {
+    // Some encoders number all parts alike, start from 1, or write more parts than a byte can count.
+    let are_alike = parts.len() > 1 && parts.iter().all(|part| part.index == parts[0].index);
+    let are_all_here = parts.len() == claimed_count(parts) && parts.is_sorted_by_key(|part| part.index);
+    if are_alike || are_all_here || parts.len() > 256 {
+        parts.iter_mut().enumerate().for_each(|(place, part)| part.index = place as u8);
+    } else {
+        parts.sort_by_key(|part| part.index);
+    }
+}
+
+fn trailing_zeros(bytes: &[u8]) -> usize {
+    bytes.iter().rev().take_while(|&&byte| byte == 0).count()
+}
+
 fn read_part(file: &[u8], at: usize) -> Result<TilePart<'_>> {
     ensure!(file.len() - at >= SOT_LEN, Truncated, "the data ends inside a tile-part header");
     let mut fields = Reader::new(&file[at + 4..], "SOT marker segment");
-    let (tile, len, _index, claimed_parts) =
+    let (tile, len, index, claimed_parts) =
         (fields.u16()?, fields.u32()? as usize, fields.u8()?, fields.u8()?);
     // Some encoders write empty tile-parts without even an SOD marker.
     let (header, start) = if len == SOT_LEN {
@@ -154,12 +187,12 @@ fn read_part(file: &[u8], at: usize) -> Result<TilePart<'_>> {
     let end = if len == 0 { end_of_data(file, start) } else { at.saturating_add(len) };
     ensure!(end >= start, Corrupt, "a part of tile {tile} is shorter than its header");
     let (body, missing) = (start..end.min(file.len()), end.saturating_sub(file.len()));
-    Ok(TilePart { tile, claimed_parts, header, body, open_ended: len == 0, missing, packed: None })
+    Ok(TilePart { tile, index, claimed_parts, header, body, open_ended: len == 0, missing, packed: None })
 }
 
 /// Where the end marker is, if only zeros follow it; otherwise the end of the file.
 fn end_of_data(file: &[u8], start: usize) -> usize {
-    let padding = file[start..].iter().rev().take_while(|&&byte| byte == 0).count();
+    let padding = trailing_zeros(&file[start..]);
     let before = file[start..file.len() - padding].strip_suffix(&EOC.to_be_bytes());
     before.map_or(file.len(), |body| start + body.len())
 }

@@ -1,14 +1,16 @@
 //! The file's syntax: boxes (T.800 annex I) and marker segments (annex A).
 
 mod boxes;
+mod channels;
 mod codestream;
 mod coding;
 mod markers;
 mod reader;
 mod size;
 
-pub use boxes::{Boxes, Channel, recognises};
-pub use codestream::{MainHeader, TilePart, TileParts};
+pub use boxes::{Boxes, recognises};
+pub use channels::Channel;
+pub use codestream::{MainHeader, TilePart, TileParts, claimed_count};
 pub use coding::{BlockStyle, Coding, ComponentCoding, Order, Progression};
 pub use markers::{EPH, SOP};
 pub use size::{Component, Size};

@@ -86,7 +86,7 @@ impl Geometry {
             ensure!(
                 reduce <= levels,
                 InvalidArgument,
-                "cannot reduce {reduce} times: it has {levels} wavelet levels"
+                "cannot reduce {reduce} times: the image has {levels} wavelet levels"
             );
             let whole = self.rect.subsampled(component.step);
             let rect = whole.reduced(reduce).intersection(window);

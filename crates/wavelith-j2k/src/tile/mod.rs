@@ -18,7 +18,10 @@ use self::progression::Sequence;
 pub use self::tables::{Band, Block, Level, Piece, Tile, TileComponent};
 use crate::Rect;
 use crate::limits::Allowances;
-use crate::syntax::{Coding, MainHeader, TilePart, TileParts};
+use crate::syntax::{Coding, MainHeader, TilePart, TileParts, claimed_count};
+
+const ENDS_IN_ZEROS: &str =
+    "the codestream ends in zeros and has no end marker, so it may be unfinished and lack detail";
 
 /// What planning needs only while it runs.
 #[derive(Default)]
@@ -64,7 +67,7 @@ impl Request<'_> {
             if scratch.geometry.precincts + scratch.packets.len() > MAX_KEPT_ENTRIES {
                 *scratch = Scratch::default();
             }
-            tile.map_err(|error| in_tile(error, index))
+            tile.map_err(|error| in_tile(error, index, self.main.size.tile_count()))
         })
     }
 
@@ -86,7 +89,9 @@ impl Request<'_> {
             Err(error) => return Err(error),
         };
         match read {
-            Err(error) if is_passed_over(&error) => tile.damage = Some(in_tile(error, index)),
+            Err(error) if is_passed_over(&error) => {
+                tile.damage = Some(in_tile(error, index, self.main.size.tile_count()))
+            }
             read => read?,
         }
         Ok(tile)
@@ -119,29 +124,39 @@ impl Request<'_> {
         scratch: &mut Scratch,
         allowances: Allowances,
     ) -> Result<()> {
-        let parts = self.parts.of(tile.index());
-        if parts.is_empty() {
-            return Err(self.blame("it is missing"));
+        let all = self.parts.of(tile.index());
+        if all.is_empty() {
+            return Err(self.blame("the data is missing"));
         }
-        let packed = self.parts.packed_headers(tile.index());
+        // Packets after a gap would be taken for those that were lost.
+        let gap = all.iter().enumerate().position(|(place, part)| part.index != place as u8);
+        let parts = &all[..gap.unwrap_or(all.len())];
+        let packed = self.parts.packed_headers(parts);
         let Scratch { geometry, sequence, packets, .. } = scratch;
         let mut reader =
             PacketReader::new(self.file, parts, packed.as_deref(), geometry, packets, tile, allowances)?;
+        if let Some(start) = self.parts.zeroed_from {
+            reader.distrust_zeros_from(start);
+        }
         let complete = sequence.read_all(geometry, coding, &mut reader);
+        if self.parts.zeroed_from.is_some_and(|start| reader.reach > start) && complete.is_ok() {
+            tile.doubt = Some(ENDS_IN_ZEROS);
+        }
 
-        let missing: usize = parts.iter().map(|part| part.missing).sum();
+        let missing: usize = all.iter().map(|part| part.missing).sum();
         ensure!(missing == 0, Truncated, "the data ends {missing} bytes before the end of a tile-part");
-        if complete? || self.ends_on_purpose(parts) {
-            Ok(())
-        } else {
-            Err(self.blame("some of its packets are missing"))
+        match gap {
+            _ if complete? => Ok(()),
+            Some(place) => Err(error!(Corrupt, "tile-part {place} is missing, or wrongly numbered")),
+            None if self.ends_on_purpose(parts) => Ok(()),
+            None => Err(self.blame("some packets are missing")),
         }
     }
 
     /// An encoder may leave out a tile's last packets. A file cut between two packets looks the
     /// same, so something else must show that all the parts are here.
     fn ends_on_purpose(&self, parts: &[TilePart]) -> bool {
-        let claimed = parts.iter().map(|part| usize::from(part.claimed_parts)).max().unwrap_or(0);
+        let claimed = claimed_count(parts);
         let counted = claimed > 0 && parts.iter().all(|part| !part.open_ended);
         parts.len() >= claimed && (counted || self.parts.interruption.is_none())
     }
@@ -155,6 +170,7 @@ impl Request<'_> {
     }
 }
 
-fn in_tile(error: Error, index: u16) -> Error {
-    error.context(format_args!("tile {index}"))
+/// Names the tile that an error is in, unless it is the only one. A container has tiles of its own.
+pub fn in_tile(error: Error, index: u16, tiles_in_image: u32) -> Error {
+    if tiles_in_image > 1 { error.context(format_args!("codestream tile {index}")) } else { error }
 }

@@ -15,6 +15,11 @@ use crate::syntax::{EPH, SOP, TilePart};
 const SOP_LEN: usize = 6;
 /// More missing planes than any band can have, with the largest ROI shift.
 const MAX_ZERO_PLANES: u16 = 300;
+/// A sound code-block can end in a few zeros.
+const MAX_FINAL_ZEROS: usize = 8;
+
+const SURPLUS_PASSES: &str =
+    "some code-blocks have more coding passes than bit planes; the surplus is ignored";
 
 #[derive(Clone, Copy)]
 pub struct PrecinctId {
@@ -81,10 +86,14 @@ pub struct PacketReader<'r> {
     later: &'r [TilePart<'r>],
     /// The unread packet headers, if they are stored apart.
     packed: Option<&'r [u8]>,
+    /// No block's bytes may pass this place in the file.
+    sound_end: usize,
     geometry: &'r Geometry,
     tables: &'r mut PacketTables,
     tile: &'r mut Tile,
     pub allowances: Allowances,
+    /// How far into the file the packets that were read reach.
+    pub reach: usize,
 }
 
 impl<'r> PacketReader<'r> {
@@ -102,7 +111,23 @@ impl<'r> PacketReader<'r> {
         tables.nodes.clear();
         grow(&mut tables.precincts, geometry.precincts)?;
         memory::reserve(&mut tile.pieces, tile.blocks.len())?;
-        Ok(Self { file, body: 0..0, later: parts, packed, geometry, tables, tile, allowances })
+        Ok(Self {
+            file,
+            body: 0..0,
+            later: parts,
+            packed,
+            sound_end: usize::MAX,
+            reach: 0,
+            geometry,
+            tables,
+            tile,
+            allowances,
+        })
+    }
+
+    /// Takes the data to end at `start`, from where the file is zeros, if a block reaches far past it.
+    pub fn distrust_zeros_from(&mut self, start: usize) {
+        self.sound_end = start + MAX_FINAL_ZEROS;
     }
 
     pub fn has_read(&self, id: PrecinctId, layer: u16) -> bool {
@@ -144,6 +169,11 @@ impl<'r> PacketReader<'r> {
                 "the data ends inside a packet: a code-block has {left} of its {len} bytes"
             );
             if block != NONE {
+                ensure!(
+                    self.body.start + len <= self.sound_end,
+                    Truncated,
+                    "the codestream is unfinished: it turns to zeros inside a packet, and has no end marker"
+                );
                 add(
                     self.tile,
                     block as usize,
@@ -154,6 +184,7 @@ impl<'r> PacketReader<'r> {
             }
             self.body.start += len;
         }
+        self.reach = self.reach.max(self.body.start);
         Ok(())
     }
 
@@ -242,11 +273,15 @@ fn add(
             block.passes == 1
         }
     };
-    ensure!(
-        passes <= 3 * planes - 2,
-        Corrupt,
-        "a code-block has more coding passes than its bit planes allow"
-    );
+    // Passes below the last plane have no bits to set. They are dropped here, for both back ends.
+    if passes > 3 * planes - 2 {
+        ensure!(role != Role::HtCleanup, Corrupt, "an HT code-block skips all the bit planes of its band");
+        tile.doubt = Some(SURPLUS_PASSES);
+        if planes <= 0 || role == Role::HtRefinement {
+            return Ok(());
+        }
+        passes = 3 * planes - 2;
+    }
     ensure!(
         planes <= MAX_PLANES as i32,
         Unsupported,

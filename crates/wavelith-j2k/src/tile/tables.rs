@@ -29,6 +29,8 @@ pub struct Tile {
     pub(super) blocks: Vec<Block>,
     pub(super) pieces: Vec<Piece>,
     pub(super) damage: Option<Error>,
+    /// Why its samples may be wrong, though it decodes.
+    pub(crate) doubt: Option<&'static str>,
 }
 
 /// One component of a tile.

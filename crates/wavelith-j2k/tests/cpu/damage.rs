@@ -51,7 +51,7 @@ fn a_bad_tile_header_costs_only_that_tile_when_lenient() {
     let len = u32::from_be_bytes(bytes[start + 6..start + 10].try_into().unwrap());
     bytes[start + 6..start + 10].copy_from_slice(&(len + 4).to_be_bytes());
     bytes.splice(start + 12..start + 12, [0xFF, 0x52, 0, 2]);
-    let cause = "tile 0: the COD marker segment is too short";
+    let cause = "codestream tile 0: the COD marker segment is too short";
     assert_eq!(decode(&bytes, &options(false)).unwrap_err().to_string(), cause);
     let (lenient, whole) =
         (decode(&bytes, &options(true)).unwrap(), decode(image("ht-tiles.j2c"), &options(false)).unwrap());

@@ -17,7 +17,8 @@ fn every_fixture_has_its_expected_samples() {
         let got = decode(image(name), &options.with_reduce(reduce.parse().unwrap())).expect(case);
         let got_sizes =
             got.layout().channels().iter().map(|channel| format!("{}x{}", channel.width, channel.height));
-        assert!(got_sizes.eq(sizes.split(' ')) && got.warnings().is_empty(), "{case}");
+        assert!(got_sizes.eq(sizes.split(' ')), "{case}");
+        assert_eq!(got.warnings().len(), usize::from(name.starts_with("warns-")), "{case}");
 
         let want = DecodedImage::fill(got.layout().clone(), Backend::Cpu, |out| {
             out.copy_from_slice(&std::fs::read(folder.join(format!("{name}.{reduce}.bin")))?);

@@ -2,6 +2,7 @@
 
 mod damage;
 mod expected;
+mod irregular;
 mod requests;
 
 use std::path::{Path, PathBuf};

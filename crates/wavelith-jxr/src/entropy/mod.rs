@@ -143,8 +143,12 @@ impl<'a> TileReader<'a> {
             (false, _, Some(error)) => error,
             (false, _, None) => return Ok(()),
         };
-        let plane = if self.part.first_channel > 0 { "alpha " } else { "" };
-        let error = error.context(format_args!("{plane}tile ({}, {})", self.tile[0], self.tile[1]));
+        // A container has tiles of its own.
+        let error = match self.part.header.tiles() {
+            [1, 1] => error,
+            _ => error.context(format_args!("codestream tile ({}, {})", self.tile[0], self.tile[1])),
+        };
+        let error = if self.part.first_channel > 0 { error.context("alpha plane") } else { error };
         if !self.plan.lenient {
             return Err(error);
         }

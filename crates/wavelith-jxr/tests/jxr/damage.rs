@@ -30,7 +30,7 @@ fn lenient_decoding_keeps_what_is_there_and_warns() {
     // In spatial order the top survives.
     let file = read("gray8_lossless.jxr");
     let (whole, cut) = (decode(&file, &lenient).unwrap(), decode(&file[..file.len() / 2], &lenient).unwrap());
-    assert!(whole.warnings().is_empty() && cut.warnings()[1] == "tile (0, 0): the coded data ends early");
+    assert!(whole.warnings().is_empty() && cut.warnings()[1] == "the coded data ends early");
     let (top, len) = (14 * whole.layout().width() as usize, whole.as_bytes().len());
     assert_eq!(cut.as_bytes()[..top], whole.as_bytes()[..top]);
     assert_eq!(cut.as_bytes()[len - 1], 128);
