@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import wavelith
 from common import CONTAINERS, GRAY, GRAY_BYTES, pattern, same
 
 pydicom = pytest.importorskip("pydicom", reason="pydicom is not installed")
@@ -48,3 +49,26 @@ def test_frames_that_differ_from_the_dataset():
         read(dataset)
     dataset.Rows, dataset.Columns, dataset.BitsAllocated = *GRAY.shape, 16
     same(read(dataset), GRAY.astype(np.uint16))
+
+
+def holding(name, photometric):
+    """A dataset of one colour frame."""
+    frame = (CONTAINERS.parent / "j2k" / name).read_bytes()
+    dataset = load("ybr_full.dcm")
+    dataset.PixelData, dataset.PhotometricInterpretation = pydicom.encaps.encapsulate([frame]), photometric
+    dataset.Rows, dataset.Columns, _ = wavelith.imread(frame).shape
+    return dataset, frame
+
+
+@pytest.mark.filterwarnings("error::wavelith.DecodeWarning")
+@pytest.mark.parametrize("photometric", ["RGB", "YBR_ICT", "YBR_RCT", "YBR_FULL", "YBR_FULL_422"])
+@pytest.mark.parametrize("name", ["mq-420.j2k", "sycc-420.jp2", "esycc.jp2", "mq-rgb.j2k", "rgb.jp2"])
+def test_colours_come_out_as_rgb(name, photometric):
+    dataset, frame = holding(name, photometric)
+    assert np.abs(read(dataset).astype(int) - wavelith.imread(frame)).max() <= 1
+
+
+def test_a_missing_colour_transform_is_warned_of():
+    dataset, frame = holding("short-jp2c.jp2", "YBR_ICT")
+    with pytest.warns(wavelith.DecodeWarning, match="colour="):
+        same(read(dataset), wavelith.imread(frame))

@@ -4,12 +4,15 @@ wavelith.pydicom.register()
 pixels = pydicom.pixels.pixel_array("ct.dcm", decoding_plugin="wavelith")
 """
 
+import warnings
+
 import numpy as np
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
 from ._decoder import Decoder
-from ._file import imread
+from ._errors import DecodeWarning
+from ._file import imread, info
 
 __all__ = ["register"]
 
@@ -40,14 +43,33 @@ def register(decoder: Decoder | str = "cpu") -> None:
             get_decoder(syntax).add_plugin(LABEL, (__name__, _decode_frame.__name__))
 
 
+def _stays_ycc(src: bytes, runner: DecodeRunner) -> bool:
+    """Whether to hand over YCbCr for pydicom to convert. If not, relabel the frame as the RGB that it becomes."""
+    if runner.samples_per_pixel < 3:
+        return False
+    tag = runner.photometric_interpretation
+    frame = info(src)
+    transformed = frame.colour_evidence == "transform"
+    if tag in ("YBR_FULL", "YBR_FULL_422") and not transformed:
+        return True
+    if tag in ("YBR_ICT", "YBR_RCT") and not transformed and frame.colour_space != "ycc":
+        warnings.warn(
+            f"the dataset says {tag}, but the codestream has no colour transform, so the samples are taken as RGB; "
+            'if they are YCbCr, set Photometric Interpretation to YBR_FULL, or use wavelith.imread with colour="ycc"',
+            DecodeWarning,
+            stacklevel=2,
+        )
+    if transformed or frame.colour_space == "ycc" or tag in ("YBR_ICT", "YBR_RCT"):
+        runner.set_option("photometric_interpretation", "RGB")
+    return False
+
+
 def _decode_frame(src: bytes, runner: DecodeRunner) -> bytearray:
-    # pydicom itself converts YBR_FULL, and corrects a sign that differs from the dataset's.
-    pixels = imread(src, decoder=_decoder, colour="unchanged")
+    # pydicom itself corrects a sign that differs from the dataset's.
+    pixels = imread(src, decoder=_decoder, colour="unchanged" if _stays_ycc(src, runner) else "auto")
     declared = (runner.rows, runner.columns, runner.samples_per_pixel)
     if (found := np.atleast_3d(pixels).shape) != declared:
         raise ValueError(f"the frame's rows, columns and samples are {found}, but the dataset says {declared}")
-    if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
-        runner.set_option("photometric_interpretation", "RGB")
     if runner.samples_per_pixel > 1:
         runner.set_option("planar_configuration", 0)
     if runner.bits_allocated == 1:

@@ -80,7 +80,7 @@ impl Evidence {
 
     fn by_file(&self) -> Decision {
         use ColourEvidence::{Container, Header, Subsampling, Transform};
-        use ColourSpace::{Cmyk, Lab, Rgb, Unknown, Ycc};
+        use ColourSpace::{Cmyk, Icc, Lab, Rgb, Unknown, Ycc};
 
         let has_colours = self.channels >= 3;
         let tag = if has_colours { self.container } else { DeclaredColour::NotStated };
@@ -90,8 +90,10 @@ impl Evidence {
             (Some(space @ (Cmyk | Lab)), _) => (space, Header),
             // Encoders write an sRGB box whatever they are given, so the tag knows better.
             (_, DeclaredColour::Ycc) if !self.transformed => (Ycc, Container),
+            (None | Some(Rgb | Icc), _) if self.transformed && has_colours => {
+                (header.unwrap_or(Rgb), Transform)
+            }
             (Some(space), _) => (space, Header),
-            _ if self.transformed => (Rgb, Transform),
             // Nobody subsamples green and blue.
             _ if self.subsampled && has_colours => (Ycc, Subsampling),
             (_, DeclaredColour::Rgb) => (Rgb, Container),
@@ -129,6 +131,7 @@ mod tests {
             (weak(three(Tag::Rgb, Some(Ycc))), Rgb, Container),
             (weak(three(Tag::NotStated, Some(Ycc))), Ycc, Header),
             (transformed(three(Tag::Ycc, None)), Rgb, Transform),
+            (transformed(three(Tag::Ycc, Some(Rgb))), Rgb, Transform),
             (transformed(three(Tag::Transformed, None)), Rgb, Transform),
             (transformed(three(Tag::NotStated, Some(Ycc))), Ycc, Header),
             (subsampled(three(Tag::Rgb, None)), Ycc, Subsampling),

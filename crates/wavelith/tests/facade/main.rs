@@ -1,6 +1,7 @@
 //! The facade, on the CPU and on the simulator or a GPU. `fixtures/make_containers.py` makes the files.
 
 mod batches;
+mod colour;
 mod containers;
 mod damage;
 #[cfg(feature = "image")]
