@@ -42,6 +42,7 @@ macro_rules! codecs {
 codecs! {
     J2k => wavelith_j2k,
     Jxr => wavelith_jxr,
+    Jpeg => wavelith_jpeg,
     Packed => wavelith_packed,
 }
 

@@ -104,6 +104,11 @@ impl Frame {
         self.sampling.iter().fold([1, 1], |most, factors| [most[0].max(factors[0]), most[1].max(factors[1])])
     }
 
+    /// The blocks in an MCU.
+    pub fn mcu_blocks(&self) -> usize {
+        self.sampling[..self.components].iter().map(|[across, down]| across * down).sum()
+    }
+
     /// The columns and rows of MCUs.
     pub fn mcus(&self) -> [usize; 2] {
         let most = self.max_sampling();

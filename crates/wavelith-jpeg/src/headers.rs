@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use wavelith_core::colour::{DeclaredColour, Evidence};
 use wavelith_core::{ColourSpace, Error, Result, bail, ensure, error};
 
 use crate::frame::{Frame, MAX_COMPONENTS, Process};
@@ -11,11 +12,6 @@ use crate::tables::{HuffmanTable, Origin, Slots, TableId};
 
 /// A scan of a few bytes can cost a pass over the whole picture. Encoders write about ten.
 const MAX_SCANS: usize = 256;
-
-/// Whether the bytes start as JPEG does. JPEG-LS starts in the same way.
-pub fn recognises(bytes: &[u8]) -> bool {
-    bytes.starts_with(&[0xFF, SOI, 0xFF])
-}
 
 /// What the segments before the first scan say.
 pub struct Headers<'a> {
@@ -66,23 +62,28 @@ impl<'a> Headers<'a> {
         Ok(Self { frame, walk, first_scan })
     }
 
-    /// Whether the first three components are YCbCr, by libjpeg's reading of the markers and names.
-    pub fn is_ycc(&self) -> bool {
-        match (self.frame.components, self.walk.adobe_transform) {
-            (3, _) if self.walk.has_jfif => true,
-            (3 | 4, Some(transform)) => transform != 0,
-            (3, None) => self.frame.process != Process::Lossless && !self.frame.names.starts_with(b"RGB"),
-            _ => false,
-        }
-    }
-
-    pub fn colour_space(&self) -> ColourSpace {
-        match self.frame.components {
-            1 => ColourSpace::Gray,
-            3 if self.is_ycc() => ColourSpace::Ycc,
-            3 => ColourSpace::Rgb,
-            4 => ColourSpace::Cmyk,
-            _ => ColourSpace::Unknown,
+    /// What bears on the colours. The markers and names are read as libjpeg reads them.
+    pub fn colour_evidence(&self, container: DeclaredColour) -> Evidence {
+        let frame = &self.frame;
+        let header = match (frame.components, self.walk.adobe_transform) {
+            (1, _) => Some(ColourSpace::Gray),
+            (3, _) if self.walk.has_jfif => Some(ColourSpace::Ycc),
+            (3, Some(0)) => Some(ColourSpace::Rgb),
+            (3, None) if frame.process == Process::Lossless || frame.names.starts_with(b"RGB") => {
+                Some(ColourSpace::Rgb)
+            }
+            (3, _) => Some(ColourSpace::Ycc),
+            (4, _) => Some(ColourSpace::Cmyk),
+            _ => None,
+        };
+        let is_smaller = |index: usize| frame.sampling[index] != frame.max_sampling();
+        Evidence {
+            channels: frame.components,
+            container,
+            header,
+            header_is_weak: true,
+            transformed: frame.components == 4 && self.walk.adobe_transform.is_some_and(|code| code != 0),
+            subsampled: frame.components == 3 && !is_smaller(0) && is_smaller(1) && is_smaller(2),
         }
     }
 

@@ -1,12 +1,13 @@
 //! Facts from the headers alone.
 
+use wavelith_core::coding::Coding;
 use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
 
 use crate::headers::Headers;
 use crate::plan::{MAX_REDUCE, natural_type};
 
 /// Reads the headers before the first scan.
-pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
+pub fn info(bytes: &[u8], coding: &Coding) -> Result<ImageInfo> {
     let headers = Headers::read(bytes, &[])?;
     let frame = headers.frame;
     let [width, height] = frame.size.map(|side| side as u32);
@@ -15,7 +16,6 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
         .map(|index| frame.size_of(index))
         .map(|[width, height]| ComponentInfo::new(width as u32, height as u32, frame.precision, false))
         .collect();
-    info.colour_space = headers.colour_space();
     info.icc_profile = headers.icc_profile();
     info.max_reduce = MAX_REDUCE;
 
@@ -27,7 +27,9 @@ pub fn info(bytes: &[u8]) -> Result<ImageInfo> {
     if headers.restart_interval() > 0 {
         info.details.push(("restart interval", format!("{} MCUs", headers.restart_interval())));
     }
-    if frame.components == 4 && headers.is_ycc() {
+    let colours = headers.colour_evidence(coding.declared.colour);
+    colours.describe(&mut info);
+    if colours.transformed {
         info.details.push(("coded as", "YCCK".to_owned()));
     }
     Ok(info)

@@ -16,7 +16,8 @@
 //!    other byte is kept unless it follows `FF`.
 //! 2. Markers cut the kept bytes into *intervals*. Interval `i` holds [`Scan::restart_interval`]
 //!    units, from unit `i * restart_interval` on. Without restarts, the first holds all units.
-//! 3. A unit is *read* if it, or a later unit of its interval, lies in [`Plan::mcus`].
+//! 3. A unit is *read* if it, or a later unit of its interval, lies in [`Plan::mcus`]. In a
+//!    lossless image those count as whole rows, and in a progressive one as whole rows from the top.
 //! 4. The scan is damaged if, for a unit that is read,
 //!    - its interval is missing, or the markers before that are not RST0, RST1, ... RST7, RST0, ...;
 //!    - it needs more bits than its interval has;
@@ -44,6 +45,9 @@
 //!   by the point transform, and cut to 8 bits if the precision is 8 or less, and else to 16.
 #![forbid(unsafe_code)]
 
+mod codec;
+mod cpu;
+mod entropy;
 mod frame;
 mod headers;
 mod info;
@@ -53,8 +57,6 @@ mod scan;
 mod tables;
 
 pub use frame::{Frame, Process};
-pub use headers::recognises;
-pub use info::info;
 pub use plan::{Component, Conversion, Plan, Rect};
 pub use scan::{Scan, ScanComponent};
 pub use tables::{HuffmanTable, Quantiser, TableId, ZIGZAG};

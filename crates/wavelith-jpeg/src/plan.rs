@@ -16,7 +16,7 @@ use crate::tables::{HuffmanTable, Quantiser, TableId};
 /// At this reduction a block is one sample.
 pub const MAX_REDUCE: u8 = 3;
 /// Every block takes at least a bit. Lenient decoding makes up no more samples than this.
-const MAX_MISSING_SAMPLES: u64 = 1 << 30;
+const MAX_MISSING_SAMPLES: u64 = 1 << 28;
 
 /// Columns, then rows.
 pub type Rect = [Range<usize>; 2];
@@ -67,8 +67,7 @@ pub struct Plan<'a> {
     reduce: u8,
     conversion: Conversion,
     output: Output,
-    /// The damage in the headers that lenient decoding passed over.
-    damage: Option<Error>,
+    warnings: Vec<String>,
     lenient: bool,
     pub(crate) level: Level,
 }
@@ -89,11 +88,13 @@ impl<'a> Plan<'a> {
         );
         let mut headers = Headers::read(&bytes, shared_tables.as_deref().unwrap_or_default())?;
         let frame = headers.frame;
-        let is_ycc = headers.is_ycc();
+        let colours = headers.colour_evidence(declared.colour);
         let scans = headers.scans()?;
         if let Some(error) = scans.damage.as_ref().filter(|_| !options.lenient) {
             return Err(error.clone());
         }
+
+        let mut warnings: Vec<_> = scans.damage.iter().map(Error::to_string).collect();
 
         let pixels = pixels(&frame, options)?;
         let mut components: [Component; MAX_COMPONENTS] = Default::default();
@@ -111,7 +112,10 @@ impl<'a> Plan<'a> {
             (natural, Conversion::default())
         } else {
             let native = declared.delivered_type(natural);
-            (native, Conversion::new(&frame, options.colour, declared.ycc.unwrap_or(is_ycc), native)?)
+            let decision = colours.decide(options.colour)?;
+            warnings.extend(decision.warning.map(str::to_owned));
+            let is_ycck = colours.transformed && options.colour == Colour::Auto;
+            (native, Conversion::new(frame.precision, decision.to_rgb, is_ycck, native))
         };
         Ok(Self {
             output: Output::new(native, &sizes[..frame.components], options)?,
@@ -123,7 +127,7 @@ impl<'a> Plan<'a> {
             mcus,
             reduce,
             conversion,
-            damage: scans.damage,
+            warnings,
             lenient: options.lenient,
             level: Level::new(),
         })
@@ -181,6 +185,11 @@ impl<'a> Plan<'a> {
         self.reduce
     }
 
+    /// The part of the reduction that is made by leaving samples out.
+    pub(crate) fn skip(&self) -> u8 {
+        if self.frame.process == Process::Lossless { self.reduce } else { 0 }
+    }
+
     /// How components become channels.
     pub fn conversion(&self) -> Conversion {
         self.conversion
@@ -196,10 +205,9 @@ impl<'a> Plan<'a> {
         self.lenient
     }
 
-    /// The damage in the headers that lenient decoding passed over. A plan with an
-    /// [only scan](Self::only_scan) has none.
-    pub fn warnings(&self) -> Vec<String> {
-        self.damage.iter().map(Error::to_string).collect()
+    /// Doubts about the colours, and the damage in the headers that lenient decoding passed over.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Uses the vector instructions of `level` in place of the best that the machine has.
@@ -242,11 +250,10 @@ fn covering_mcus(frame: &Frame, components: &[Component], axis: usize) -> Range<
 /// Refuses a picture that its bytes cannot hold, before memory and time are spent on it.
 fn check_length(frame: &Frame, mcus: &Rect, bytes: usize, lenient: bool) -> Result<()> {
     let whole_mcus = frame.mcus()[0].saturating_sub(1) as u64 * (mcus[1].end as u64 - 1);
-    let blocks: usize = frame.sampling[..frame.components].iter().map(|[across, down]| across * down).sum();
     let excused = if lenient { MAX_MISSING_SAMPLES / frame.block_side().pow(2) as u64 } else { 0 };
     let [width, height] = frame.size;
     ensure!(
-        whole_mcus * blocks as u64 <= 8 * bytes as u64 + excused,
+        whole_mcus * frame.mcu_blocks() as u64 <= 8 * bytes as u64 + excused,
         Truncated,
         "{bytes} bytes are too few for a picture of {width}x{height}"
     );
@@ -313,22 +320,12 @@ impl Component {
 }
 
 impl Conversion {
-    fn new(frame: &Frame, colour: Colour, is_ycc: bool, native: SampleType) -> Result<Self> {
-        let count = frame.components;
-        let converts = match colour {
-            Colour::Auto => is_ycc && count >= 3,
-            other => other == Colour::Ycc,
-        };
-        ensure!(
-            !converts || count >= 3,
-            InvalidArgument,
-            "YCbCr needs three channels, and the image has {count}"
-        );
-        let ycc = Ycc { neutral: 1 << (frame.precision - 1), range: (0, (1 << frame.precision) - 1) };
-        Ok(Self {
-            ycc: converts.then_some(ycc),
-            inverts: converts && count == 4 && colour == Colour::Auto,
-            sign_shift: if native.is_signed() { 32 - u32::from(frame.precision) } else { 0 },
-        })
+    fn new(precision: u8, to_rgb: bool, is_ycck: bool, native: SampleType) -> Self {
+        let ycc = Ycc { neutral: 1 << (precision - 1), range: (0, (1 << precision) - 1) };
+        Self {
+            ycc: (to_rgb || is_ycck).then_some(ycc),
+            inverts: is_ycck,
+            sign_shift: if native.is_signed() { 32 - u32::from(precision) } else { 0 },
+        }
     }
 }
