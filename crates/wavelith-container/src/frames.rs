@@ -6,8 +6,8 @@ use std::ops::Range;
 use wavelith_core::coding::{Coding, Frame};
 use wavelith_core::{Error, Result};
 
-use crate::Source;
 use crate::source::buffer;
+use crate::{Source, Tones};
 
 /// A format's way of finding its frames.
 pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
@@ -18,6 +18,11 @@ pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
 
     /// Finds a frame below `count()` without reading it. `None` if it is absent on purpose.
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>>;
+
+    /// What the samples of a frame mean. Cheap after the first call.
+    fn tones(&self, _source: &Source, _index: usize) -> Result<Tones> {
+        Ok(Tones::default())
+    }
 
     /// The frame's width and height, if the format lets it be smaller than its place and it is.
     /// `measure` reads them from the codestream.

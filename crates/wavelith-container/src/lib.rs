@@ -20,9 +20,11 @@ mod frames;
 mod model;
 mod placement;
 mod source;
+mod tones;
 mod xml;
 
 pub use formats::{SIGNATURE_LEN, extensions};
 pub use model::{Container, Format, Level, Metadata, Series};
 pub use placement::{Piece, Rect};
 pub use source::Source;
+pub use tones::{Lut, Tones, WindowFunction};

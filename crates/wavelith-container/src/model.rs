@@ -7,7 +7,7 @@ use wavelith_core::{Error, ErrorKind, Result, ensure};
 
 use crate::frames::{FrameTable, WholeFile};
 use crate::placement::{self, Placement};
-use crate::{Piece, Rect, Source};
+use crate::{Piece, Rect, Source, Tones};
 
 /// Each level of a real pyramid at least halves a side of 32 bits.
 pub(crate) const MAX_LEVELS: usize = 64;
@@ -285,6 +285,11 @@ impl<'a> Container<'a> {
     pub fn metadata(&self, series: usize) -> &Metadata {
         let series = &self.series[series];
         series.metadata.get_or_init(|| (series.describe)(&self.source))
+    }
+
+    /// What the samples of a frame of a series' level 0 mean. A damaged table fails here and nowhere else.
+    pub fn tones(&self, series: usize, frame: usize) -> Result<Tones> {
+        self.series[series].levels[0].frames.tones(&self.source, frame)
     }
 
     /// The warnings that come with every picture. A file that is cut off fails instead, unless `lenient`.

@@ -64,6 +64,13 @@ impl Values {
         Ok(unsigned(value, self.big_endian))
     }
 
+    /// Every value, as an unsigned integer, from one read. The caller bounds their number.
+    pub fn all(&self, source: &Source) -> Result<impl Iterator<Item = u64>> {
+        let bytes = source.read(self.offset, self.count.saturating_mul(self.size))?.into_owned();
+        let (size, big_endian) = (self.size as usize, self.big_endian);
+        Ok((0..self.count as usize).map(move |index| unsigned(&bytes[index * size..][..size], big_endian)))
+    }
+
     /// The first value, as a RATIONAL.
     pub fn ratio(&self, source: &Source) -> Option<f64> {
         let halves = Self { count: 2, size: 4, ..*self };

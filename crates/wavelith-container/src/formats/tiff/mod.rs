@@ -6,6 +6,7 @@ mod generic;
 mod ndpi;
 mod ome;
 mod page;
+mod tones;
 
 use std::collections::HashSet;
 

@@ -7,8 +7,9 @@ use wavelith_core::{Error, Result, SampleType, bail, ensure, error};
 
 use super::directory::{Directory, Values};
 use super::ndpi;
+use super::tones::ToneTags;
 use crate::frames::{FrameTable, Located};
-use crate::{Metadata, Source};
+use crate::{Metadata, Source, Tones};
 
 const MAX_TILES: u64 = 1 << 31;
 
@@ -79,11 +80,16 @@ pub(super) struct Tiles {
     /// The offsets and the byte counts, or why the page cannot be decoded. The other pages still can.
     pub lists: Result<[Values; 2]>,
     count: usize,
+    tones: ToneTags,
 }
 
 impl FrameTable for Tiles {
     fn count(&self) -> usize {
         self.count
+    }
+
+    fn tones(&self, source: &Source, _: usize) -> Result<Tones> {
+        self.tones.tones(source)
     }
 
     fn noun(&self) -> &'static str {
@@ -186,11 +192,12 @@ impl Page {
         let flags = directory.number(source, tag::NEW_SUBFILE_TYPE).ok().flatten().unwrap_or(0);
         let coding = Coding::default();
         let lists = Err(error!(Corrupt, "it has no tiles"));
+        let tones = ToneTags::read(source, directory);
         let mut page = Self {
             number,
             size: (1, 1),
             pixel: None,
-            tiles: Tiles { size: (1, 1), tiled: false, coding, lists, count: 1 },
+            tiles: Tiles { size: (1, 1), tiled: false, coding, lists, count: 1, tones },
             compression_code: code.clone().unwrap_or(0),
             is_foreign: code.as_ref().is_ok_and(|&code| compression(code).is_err()),
             is_reduced: flags & 1 == 1,
