@@ -1,0 +1,88 @@
+//! What all decompressors share: skipping, stopping, and saying what went wrong.
+
+use wavelith_core::{Codec, Error, Result, error};
+
+use super::Source;
+
+/// Why data cannot be decompressed, in the words of its library.
+pub type Damage = String;
+
+pub trait Decompressor {
+    /// Whether the data can end in a checksum.
+    const HAS_CHECKSUM: bool = false;
+
+    /// Writes the next bytes to `out`, and counts them in `filled`, which starts at 0.
+    ///
+    /// It stops short of the end of `out` only if the data ends or is damaged.
+    fn fill(&mut self, out: &mut [u8], filled: &mut usize) -> Result<(), Damage>;
+
+    /// Whether the mark at the end of the data has been read.
+    fn has_ended(&self) -> bool {
+        false
+    }
+}
+
+/// A decompressor that should give `len` bytes. Any more are ignored, as writers pad their last strip.
+pub struct Stream<D> {
+    codec: Codec,
+    decompressor: D,
+    len: u64,
+    position: u64,
+    fault: Option<Error>,
+}
+
+impl<D: Decompressor> Stream<D> {
+    pub fn new(codec: Codec, decompressor: D, len: u64) -> Self {
+        Self { codec, decompressor, len, position: 0, fault: None }
+    }
+
+    fn damaged(&self, damage: &str) -> Error {
+        error!(Corrupt, "the {} data is damaged: {damage}", self.codec)
+    }
+
+    fn next(&mut self, out: &mut [u8]) -> usize {
+        if self.fault.is_some() {
+            return 0;
+        }
+        let mut filled = 0;
+        let result = self.decompressor.fill(out, &mut filled);
+        self.position += filled as u64;
+        let Self { codec, position, len, .. } = *self;
+        self.fault = match result {
+            Err(damage) => Some(self.damaged(&damage)),
+            Ok(()) if filled == out.len() => None,
+            Ok(()) => Some(error!(Truncated, "the {codec} data ends after {position} of its {len} bytes")),
+        };
+        filled
+    }
+
+    #[cold]
+    fn skip_to(&mut self, at: u64) {
+        let mut skipped = vec![0; (at - self.position).min(1 << 17) as usize];
+        while self.position < at && self.fault.is_none() {
+            let len = (at - self.position).min(skipped.len() as u64);
+            self.next(&mut skipped[..len as usize]);
+        }
+    }
+}
+
+impl<D: Decompressor> Source for Stream<D> {
+    fn read(&mut self, at: u64, out: &mut [u8]) -> usize {
+        if self.position < at && self.fault.is_none() {
+            self.skip_to(at);
+        }
+        self.next(out)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if D::HAS_CHECKSUM
+            && self.fault.is_none()
+            && self.position == self.len
+            && !self.decompressor.has_ended()
+        {
+            // Asking for one more byte takes the decompressor through the checksum.
+            self.decompressor.fill(&mut [0], &mut 0).map_err(|damage| self.damaged(&damage))?;
+        }
+        self.fault.take().map_or(Ok(()), Err)
+    }
+}
