@@ -2,6 +2,7 @@
 
 import functools
 import os
+from errno import EMFILE, ENFILE
 from typing import Any
 
 
@@ -45,6 +46,12 @@ def _class_of(builtin: type[Exception] | None) -> type[DecodeError]:
 
 def errno_of(error: DecodeError) -> int | None:
     return error.errno if isinstance(error, OSError) else None
+
+
+def blames_machine(error: DecodeError) -> bool:
+    """Whether a sound item would have failed too: memory, descriptors, the GPU or the network were lacking."""
+    is_lack = isinstance(error, MemoryError | RuntimeError | ConnectionError | TimeoutError)
+    return is_lack or errno_of(error) in (EMFILE, ENFILE)
 
 
 def error_of(message: str, kind: str, index: int | None = None, errno: int | None = None) -> DecodeError:

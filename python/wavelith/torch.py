@@ -9,7 +9,7 @@ import torch
 
 from . import _checks
 from ._decoder import Decoder, listed, shared_decoder
-from ._errors import DecodeError, DecodeWarning
+from ._errors import DecodeError, DecodeWarning, blames_machine
 from ._items import ItemLike
 from ._options import Options, settings_of
 from ._pipeline import map_ahead
@@ -27,10 +27,17 @@ def _grouped(source: Iterable[Any], size: int | None, drop_last: bool) -> Iterat
         yield group
 
 
+def _raise_unless_damage(results: Iterable[object]) -> None:
+    for result in results:
+        if isinstance(result, DecodeError) and blames_machine(result):
+            raise result
+
+
 def _without_failures(pixels: Pixels, samples: list[Any]) -> tuple[Any, list[Any]]:
     tensor = torch.from_dlpack(pixels)
     if not pixels.errors:
         return tensor, samples
+    _raise_unless_damage(pixels.errors.values())
     for error in pixels.errors.values():
         warnings.warn(f"skipped {error}", DecodeWarning, stacklevel=3)
     sound = [index for index in range(len(samples)) if index not in pixels.errors]
@@ -62,6 +69,7 @@ def batches(
         prefetch: How many batches to keep in flight.
         drop_last: Leave out a last batch that is short.
         on_error: `raise`, or `skip` an item that fails, with a `DecodeWarning`. Its batch is then shorter.
+            A lack of memory or descriptors, and a failure of the GPU or the network, always raise.
     """
     settings = settings_of(options)
     skips = _checks.one_of("on_error", on_error, "raise", "skip") == "skip"
@@ -71,13 +79,16 @@ def batches(
     chosen = shared_decoder(decoder)
 
     def decode(samples: list[Any]) -> tuple[Pixels, list[Any]] | None:
-        labels = Labels(samples if key is None else [key(sample) for sample in samples], is_batch=True)
+        items = samples if key is None else [key(sample) for sample in samples]
+        labels = Labels(items, is_batch=True)
         try:
             return chosen._dense(labels, settings, on_error="collect" if skips else "raise"), samples
         except DecodeError as error:
             # Options that fit no item of a batch are a mistake, not damage.
-            if not skips or error.index is None or isinstance(error, ValueError):
+            if not skips or error.index is None or isinstance(error, ValueError) or blames_machine(error):
                 raise
+            # The error is only that of the first item.
+            _raise_unless_damage(chosen.decode_each(items, on_error="collect", **options))
             warnings.warn(f"skipped a batch with no sound item: {error}", DecodeWarning, stacklevel=1)
             return None
 

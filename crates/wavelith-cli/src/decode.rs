@@ -19,7 +19,7 @@ use crate::report::Report;
 const WORKERS: usize = 3;
 /// The pixel bytes in a group. A larger file is a group of its own, and is worked on alone.
 const GROUP_BYTES: u64 = 128 << 20;
-/// The files in a group. All groups together stay under the smallest usual limit of 256 open files.
+/// The files in a group. Their outputs, which are open at once, stay well under the usual limits.
 const GROUP_FILES: usize = 56;
 /// The planes in a group, and in one call of the decoder, which holds the plans of all.
 const BATCH_PLANES: usize = 4096;
@@ -85,8 +85,11 @@ impl<'a> Names<'a> {
 
     fn protect(&mut self, inputs: &[Input]) {
         // Earlier outputs in an input folder do not open, and may be replaced.
+        let is_unread = |error: Error| matches!(error.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
         let at_risk = |path: &&PathBuf| {
-            !self.into_folder || (OutputFormat::of(path) == Some(self.format) && wavelith::open(path).is_ok())
+            !self.into_folder
+                || (OutputFormat::of(path) == Some(self.format)
+                    && wavelith::open(path).err().is_none_or(is_unread))
         };
         let paths = inputs.iter().map(|input| &input.path).filter(at_risk);
         self.inputs_at_risk = paths.filter_map(|path| path.canonicalize().ok()).collect();

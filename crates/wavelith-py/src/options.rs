@@ -10,7 +10,7 @@ use wavelith::{
 use crate::capsule::data_type;
 use crate::errors::OrRaise;
 
-const SAMPLE_TYPES: [SampleType; 9] = {
+const SAMPLE_TYPES: [SampleType; 12] = {
     use SampleType::{BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
     [U8, I8, U16, I16, U32, I32, F16, BF16, F32, U64, I64, F64]
 };

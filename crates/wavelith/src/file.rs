@@ -78,13 +78,15 @@ impl<'a> Opened<'a> {
         });
         let mut first_error: Option<Error> = None;
         let sound = infos.take(FRAMES_TO_TRY).find_map(|info| match info {
-            Ok(info) => Some(info),
+            Ok(info) => Some(Ok(info)),
+            // The frame may be sound, and a later one may differ from it.
+            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::OutOfMemory) => Some(Err(error)),
             Err(error) => {
                 first_error.get_or_insert(error);
                 None
             }
         });
-        let Some(mut info) = sound else {
+        let Some(mut info) = sound.transpose()? else {
             return Err(first_error.unwrap_or_else(|| error!(Truncated, "all its tiles are absent")));
         };
         let level = &levels[0];

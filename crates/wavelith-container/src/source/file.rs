@@ -3,25 +3,26 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use wavelith_core::{Error, Result};
 
+use super::descriptors::{self, Handle};
 use super::{ReadAt, Source, shrunk};
 
-struct OnDisk {
-    file: File,
-    len: u64,
-}
+struct OnDisk(Arc<Handle>);
 
 impl ReadAt for OnDisk {
     fn len(&self) -> u64 {
-        self.len
+        self.0.first.len()
     }
 
     fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        read_exact_at(&self.file, out, offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => shrunk(),
-            _ => Error::from(error),
+        self.0.with_file(|file| {
+            read_exact_at(file, out, offset).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => shrunk(),
+                _ => Error::from(error),
+            })
         })
     }
 }
@@ -29,7 +30,7 @@ impl ReadAt for OnDisk {
 impl Source<'_> {
     /// Opens a file. A pipe has no positions, so it is read to its end.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(path)?;
+        let mut file = descriptors::open(path)?;
         let metadata = file.metadata()?;
         // Reading a folder fails with the system's own error.
         if is_pipe(&metadata) || metadata.is_dir() {
@@ -37,7 +38,7 @@ impl Source<'_> {
             file.read_to_end(&mut bytes)?;
             return Ok(Self::owned(bytes));
         }
-        Ok(Self::new(OnDisk { file, len: metadata.len() }))
+        Ok(Self::new(OnDisk(Handle::new(path, file, metadata))))
     }
 
     /// Opens the `len` bytes from `start` of a file.

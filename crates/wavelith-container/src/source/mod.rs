@@ -1,5 +1,6 @@
 //! The bytes of a file, read by position. Each place where they can be kept implements [`ReadAt`].
 
+mod descriptors;
 mod file;
 mod memory;
 
