@@ -46,6 +46,13 @@ DEVICE int topBit(u32 word) {  // -1 for 0
   asm("bfind.u32 %0, %0;" : "+r"(word));
   return word;
 }
+// Four values, each clamped to a signed byte, with the first lowest.
+DEVICE u32 packSignedBytes(int a, int b, int c, int d) {
+  u32 word;
+  asm("{ .reg .b32 high; cvt.pack.sat.s8.s32.b32 high, %4, %3, 0; cvt.pack.sat.s8.s32.b32 %0, %2, %1, high; }"
+      : "=r"(word) : "r"(a), "r"(b), "r"(c), "r"(d));
+  return word;
+}
 // Hides where a value came from, so the compiler neither recomputes it in a loop nor rewrites its uses.
 DEVICE int opaque(int value) {
   asm("" : "+r"(value));
@@ -79,6 +86,10 @@ DEVICE uint2 loadIf(bool p, const uint2* from) { return p ? *from : make_uint2(0
 DEVICE u32 blend(u32 mask, u32 ifSet, u32 ifClear) { return (ifSet & mask) | (ifClear & ~mask); }
 DEVICE u32 replicateByte(u32 word, u32 indexMod4) { return (word >> 8 * (indexMod4 % 4) & 0xff) * 0x01010101; }
 DEVICE int topBit(u32 word) { return 31 - __clz(word); }
+DEVICE u32 packSignedBytes(int a, int b, int c, int d) {
+  auto byte = [](int value) { return u32(clamp(value, -128, 127)) & 0xff; };
+  return byte(a) | byte(b) << 8 | byte(c) << 16 | byte(d) << 24;
+}
 template <class T> DEVICE T opaque(T value) { return value; }
 template <class T> DEVICE T* global(T* pointer) { return pointer; }
 DEVICE u32 halfBitsOf(float value) {

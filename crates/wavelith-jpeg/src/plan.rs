@@ -10,6 +10,7 @@ use wavelith_core::{Colour, DecodeOptions, Error, Result, SampleType, ensure, er
 
 use crate::frame::{Frame, MAX_COMPONENTS, Process};
 use crate::headers::Headers;
+use crate::markers::{self, RST0, RST7};
 use crate::scan::Scan;
 use crate::tables::{HuffmanTable, Quantiser, TableId};
 
@@ -158,6 +159,18 @@ impl<'a> Plan<'a> {
     /// lack an end marker that ends the file, but may go on past one that does not.
     pub fn data(&self, scan: &Scan) -> &[u8] {
         &self.bytes[scan.data.clone()]
+    }
+
+    /// Whether the markers between a scan's intervals are RST0, RST1 and so on, as far as it has any.
+    pub fn restarts_in_turn(&self, scan: &Scan) -> bool {
+        let restarts = (scan.units[0] * scan.units[1] - 1).checked_div(scan.restart_interval).unwrap_or(0);
+        let mut from = 0;
+        let codes = std::iter::from_fn(|| {
+            let (at, code) = markers::find(self.data(scan), from)?;
+            from = at + 2;
+            Some(code)
+        });
+        codes.take(restarts).zip((RST0..=RST7).cycle()).all(|(code, expected)| code == expected)
     }
 
     /// A Huffman table of a scan.

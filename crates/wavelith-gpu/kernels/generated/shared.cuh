@@ -258,6 +258,173 @@ struct FinishTask {
 };
 static_assert(sizeof(FinishTask) == 296, "");
 
+constexpr u32 kJpegComponents = 4;
+constexpr u32 kJpegSymbols = 256;
+constexpr u32 kJpegStepBits = 11;
+constexpr u32 kJpegSymbolBits = 10;
+constexpr u32 kJpegChunkBytes = 4096;
+constexpr u32 kJpegChunkThreads = 256;
+constexpr u32 kJpegSegment = 512;
+constexpr u32 kJpegBatch = 16;
+constexpr u32 kJpegRun = 1024;
+constexpr u32 kJpegSumThreads = 256;
+constexpr u32 kJpegBlockThreads = 128;
+constexpr u32 kJpegPixelThreads = 128;
+constexpr int kJpegStripRows = 16;
+constexpr u32 kJpegBadRestart = 2;
+constexpr u32 kJpegMissingRestart = 4;
+constexpr u32 kJpegCut = 8;
+constexpr u32 kJpegEarlyMarker = 16;
+constexpr u32 kJpegLongBlock = 32;
+constexpr u32 kJpegBadCodeWord = 64;
+
+struct JpegCode {
+  u32 limits[16];
+  u32 offsets[16];
+  u16 meanings[264];
+};
+static_assert(sizeof(JpegCode) == 656, "");
+
+struct JpegStepTable {
+  u16 steps[2][2048];
+  JpegCode codes[2];
+};
+static_assert(sizeof(JpegStepTable) == 9504, "");
+
+struct JpegSymbolTable {
+  u16 symbols[1024];
+  JpegCode code;
+};
+static_assert(sizeof(JpegSymbolTable) == 2704, "");
+
+struct JpegTables {
+  JpegStepTable steps[2];
+  JpegSymbolTable symbols[2];
+  u32 flatBits;
+  u32 flatWindow;
+};
+static_assert(sizeof(JpegTables) == 24424, "");
+
+struct JpegInterval {
+  u32 end;
+  u32 faultIfShort;
+  u32 soundBlocks;
+};
+static_assert(sizeof(JpegInterval) == 12, "");
+
+struct JpegPiece {
+  u32 entry;
+  u32 exit;
+  u32 blocks;
+};
+static_assert(sizeof(JpegPiece) == 12, "");
+
+struct JpegSums {
+  u32 inRuns;
+  u32 bases;
+};
+static_assert(sizeof(JpegSums) == 8, "");
+
+struct JpegComponent {
+  u32 differences;
+  JpegSums sums;
+  u32 plane;
+  u32 pitch;
+  u32 firstGroup;
+  u16 planeStart[2];
+  u16 planeBlocks[2];
+  u8 blocks[2];
+  u16 firstInUnit;
+  u16 pair;
+  u16 blockSize;
+};
+static_assert(sizeof(JpegComponent) == 40, "");
+
+struct JpegScan {
+  const u8* coded;
+  const u8* definitions;
+  const u16* steps;
+  u32 codedBytes;
+  u32 status;
+  u32 isLossless;
+  u32 cycle;
+  u32 pieceBytes;
+  u32 runUpBytes;
+  u32 segments;
+  u32 intervals;
+  u32 intervalUnits;
+  u32 intervalPitch;
+  u32 unitBlocks;
+  u32 unitsAcross;
+  u32 windowStart[2];
+  u32 windowRight;
+  u32 unitsToWindowEnd;
+  u32 firstChunkGroup;
+  u32 firstSegmentGroup;
+  u32 firstRunGroup;
+  u32 tables;
+  u32 chunkCounts;
+  u32 stream;
+  u32 intervalList;
+  u32 pieces;
+  u32 segmentBlocks;
+  u32 blocks;
+  u32 componentCount;
+  u32 isLenient;
+  JpegComponent components[4];
+};
+static_assert(sizeof(JpegScan) == 296, "");
+
+struct JpegSource {
+  u32 plane;
+  u32 pitchWords;
+  int origin[2];
+  int first[2];
+  int last[2];
+  u8 upsampling[2];
+  u16 isSmooth;
+};
+static_assert(sizeof(JpegSource) == 36, "");
+
+struct JpegPicture {
+  Target target;
+  JpegSource sources[3];
+  int start[2];
+  int size[2];
+  u32 firstGroup;
+  u32 isYcc;
+  u32 inverts;
+};
+static_assert(sizeof(JpegPicture) == 240, "");
+
+struct JpegRows {
+  Target target;
+  u32 differences;
+  u32 pitch;
+  u32 intervalPitch;
+  u32 intervalRows;
+  u32 intervalList;
+  JpegSums columns[3];
+  u32 firstPrediction;
+  int start[2];
+  int size[2];
+  u32 firstGroup;
+  YccRange ycc;
+  u16 isYcc;
+  u8 reduce;
+  u8 isSigned;
+  u16 up;
+  u16 down;
+};
+static_assert(sizeof(JpegRows) == 192, "");
+
+struct JpegArgs {
+  const Slice* slices;
+  u32* scratch;
+  u32* status;
+};
+static_assert(sizeof(JpegArgs) == 24, "");
+
 constexpr u32 kJxrThreads = 128;
 constexpr int kJxrPatch = 2;
 constexpr u32 kJxrChannels = 4;

@@ -142,7 +142,7 @@ impl Wave {
             outputs: &self.outputs,
         };
         // Nobody else has a handle to the wave's own memory, so it is declared once on either side of the
-        // launches and not with each. Kernels only set bits of status words, atomically, so waves may share
+        // launches and not with each. Kernels only raise status words, atomically, so waves may share
         // those as if they read them.
         let declare = |reads: &[CudaDeviceBuffer]| {
             let reads = reads.iter().map(CudaDeviceBuffer::read_access);

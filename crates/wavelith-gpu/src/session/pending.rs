@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
 use wavelith_core::outcome::{Outcome, merge};
-use wavelith_core::{Result, ensure, error};
+use wavelith_core::{Error, Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
 
 use crate::memory::allocate_images;
@@ -194,10 +194,12 @@ impl Pending {
             let status = status.wait()?;
             for (suspect, faults) in suspects.iter().zip(faults) {
                 let word = status[suspect.status as usize];
-                let Some((_, cause)) = faults.iter().find(|(bit, _)| word & bit != 0) else { continue };
+                let Some(&(_, kind, cause, instead)) = faults.iter().find(|(bit, ..)| word & bit != 0) else {
+                    continue;
+                };
                 let found = match word & FATAL {
-                    0 => Ok(vec![format!("{cause}, and was replaced by zeros")]),
-                    _ => Err(error!(Corrupt, "{cause}")),
+                    0 => Ok(vec![format!("{cause}, and {instead}")]),
+                    _ => Err(Error::new(kind, cause)),
                 };
                 merge(&mut self.outcomes[suspect.image as usize], &found);
             }

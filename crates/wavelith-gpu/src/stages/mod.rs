@@ -3,13 +3,14 @@
 
 mod host;
 mod j2k;
+mod jpeg;
 mod jxr;
 pub mod pixels;
 
 use std::sync::OnceLock;
 
 use wavelith_codecs::Plan;
-use wavelith_core::ensure;
+use wavelith_core::{ErrorKind, ensure};
 use wavelith_cuda::{CudaContext, Result};
 
 use crate::pipeline::bundle::{Bundle, Image};
@@ -20,8 +21,9 @@ pub const MAX_SCRATCH_WORDS: usize = (1 << 32) - (1 << 16);
 /// Kernels hold coordinates in 32-bit signed integers.
 const MAX_SIDE: u32 = 1 << 30;
 
-/// Bits of a status word, and what each means. A kernel also sets `FATAL` unless it has left zeros.
-pub type Faults = &'static [(u32, &'static str)];
+/// Bits of a status word, each with its kind, its cause, and what a lenient picture has instead. A kernel
+/// also sets `FATAL` unless it has made that picture.
+pub type Faults = &'static [(u32, ErrorKind, &'static str, &'static str)];
 
 /// The device memory that one image takes while it is decoded.
 #[derive(Clone, Copy, Debug, Default)]
@@ -171,6 +173,7 @@ macro_rules! stages {
 // A plan goes to the first stage that takes it.
 stages! {
     j2k::J2k,
+    jpeg::Jpeg,
     jxr::Jxr,
     host::Host,
 }

@@ -34,8 +34,7 @@ fn has_new_carry(bytes: &[u8], original: &[u8]) -> bool {
 #[test]
 fn mutated_streams_fail_or_decode_as_on_the_cpu() {
     let session = session();
-    let default = if cuda_sim::select() == cuda_sim::Backend::Gpu { 10_000 } else { 400 };
-    let count = std::env::var("WAVELITH_MUTANTS").map_or(default, |count| count.parse().unwrap());
+    let count = mutant_count();
     let (mut tried, mut failed) = (0, 0);
     let mut plans = (0..).filter_map(|seed| {
         let (name, bytes) = mutated(seed);

@@ -3,6 +3,7 @@
 
 mod damage;
 mod exact;
+mod jpeg;
 mod jxr;
 mod memory;
 mod submissions;
@@ -26,7 +27,7 @@ fn fixtures() -> &'static [(String, Vec<u8>)] {
     static ALL: OnceLock<Vec<(String, Vec<u8>)>> = OnceLock::new();
     ALL.get_or_init(|| {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures");
-        let paths = ["j2k", "jxr"]
+        let paths = ["j2k", "jpeg", "jxr"]
             .iter()
             .flat_map(|folder| root.join(folder).read_dir().unwrap())
             .map(|entry| entry.unwrap().path());
@@ -46,6 +47,12 @@ fn fixture(name: &str) -> &'static [u8] {
 
 fn plan(name: &str) -> CudaDecodePlan<'static> {
     CudaDecodePlan::new(fixture(name), &DecodeOptions::new()).unwrap()
+}
+
+/// How many mutated streams a test tries.
+fn mutant_count() -> usize {
+    let default = if cuda_sim::select() == cuda_sim::Backend::Gpu { 10_000 } else { 400 };
+    std::env::var("WAVELITH_MUTANTS").map_or(default, |count| count.parse().unwrap())
 }
 
 fn on_cpu(plan: &CudaDecodePlan) -> Result<DecodedImage> {

@@ -11,6 +11,7 @@ mod wavelet;
 use std::ops::Range;
 
 use wavelith_codecs::{ByCodec, Plan};
+use wavelith_core::ErrorKind::Corrupt;
 use wavelith_cuda::{CudaContext, Result};
 use wavelith_j2k::Tile;
 
@@ -88,8 +89,13 @@ fn own<'p>(plan: &'p Plan) -> Option<&'p wavelith_j2k::Plan<'p>> {
 
 impl Stage for J2k {
     const FAULTS: Faults = &[
-        (BAD_HT_BLOCK, "an HT code-block is invalid"),
-        (BAD_SEGMENTATION_SYMBOL, "a code-block has a wrong segmentation symbol"),
+        (BAD_HT_BLOCK, Corrupt, "an HT code-block is invalid", "was replaced by zeros"),
+        (
+            BAD_SEGMENTATION_SYMBOL,
+            Corrupt,
+            "a code-block has a wrong segmentation symbol",
+            "was replaced by zeros",
+        ),
     ];
     type Work = Footprint;
     type Staged = Staged;
