@@ -1,4 +1,4 @@
-"""The rates of OpenJPEG, OpenJPH and jxrlib, through imagecodecs."""
+"""The rates of OpenJPEG, OpenJPH, libjpeg-turbo and jxrlib, through imagecodecs."""
 
 import statistics
 import time
@@ -7,7 +7,13 @@ from pathlib import Path
 
 import imagecodecs
 
-DECODERS = {"mq": imagecodecs.jpeg2k_decode, "ht": imagecodecs.htj2k_decode, "xr": imagecodecs.jpegxr_decode}
+DECODERS = {
+    "mq": imagecodecs.jpeg2k_decode,
+    "ht": imagecodecs.htj2k_decode,
+    "jpg": imagecodecs.jpeg8_decode,
+    "ljp": imagecodecs.jpeg8_decode,
+    "xr": imagecodecs.jpegxr_decode,
+}
 PASSES = 3
 
 

@@ -1,11 +1,14 @@
 #!/usr/bin/env python3
 # /// script
 # requires-python = ">=3.12"
-# dependencies = ["imagecodecs>=2026.11.11", "nvidia-nvjpeg2k-cu12==0.12.0.58", "pillow", "tifffile"]
+# dependencies = [
+#     "imagecodecs>=2026.11.11", "nvidia-nvjpeg==13.3.2.43", "nvidia-nvjpeg2k-cu12==0.12.0.58", "pillow", "tifffile",
+# ]
 # ///
 """Time Wavelith on workloads cut from your pictures, and print Markdown tables.
 
-The GPU's peer is nvJPEG2000, or jxrlib on all cores. The CPU's are OpenJPEG, OpenJPH and jxrlib.
+The GPU's peers are nvJPEG2000, nvJPEG, and jxrlib on all cores. The CPU's are OpenJPEG, OpenJPH, libjpeg-turbo
+and jxrlib.
 Pictures named slide, ct, xray, photo and sentinel take those roles. For a role without one, the first
 picture of its kind stands in: 8-bit RGB for slide and photo, gray for the others.
 """
@@ -13,14 +16,12 @@ picture of its kind stands in: 8-bit RGB for slide and photo, gray for the other
 import argparse
 import json
 import os
-import re
-import shutil
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 from cpu_peers import cpu_peer_rate
+from nvidia_peers import nvidia_rate
 from workloads import WORKLOADS, find_picture, write
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -32,21 +33,6 @@ ONE_THREAD_SHARE = 32
 
 def output_of(*command: object) -> str:
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def build_peer(work: Path) -> Path | None:
-    wheel = next((path for folder in sys.path if (path := Path(folder, "nvidia/nvjpeg2k")).exists()), None)
-    if not (wheel and shutil.which("nvcc")):
-        print("nvJPEG2000 is left out: it needs nvcc and the nvidia-nvjpeg2k-cu12 wheel", file=sys.stderr)
-        return None
-    peer, source = work / "nvjpeg2k_bench", ROOT / "bench/nvjpeg2k_bench.cpp"
-    linking = [f"-L{wheel}/lib", "-l:libnvjpeg2k.so.0", "-Xlinker", f"-rpath={wheel}/lib"]
-    output_of("nvcc", "-O2", "-std=c++17", f"-I{wheel}/include", source, "-o", peer, *linking)
-    return peer
-
-
-def peer_rate(peer: Path, folder: Path, batch: int) -> float:
-    return float(re.findall(r"(\d+) Mpixel/s", output_of(peer, folder, min(batch, PEER_BATCH)))[0])
 
 
 def row(*cells: object) -> None:
@@ -98,12 +84,12 @@ def main() -> None:
             row(f"`{name}`", f"{alone:.1f}", f"{one:.1f}", f"{one / alone:.1f}x", many, f"{many / one:.1f}x")
         return
 
-    peer = build_peer(args.work) if plain else None
-
     def gpu_peer_rate(name: str, batch: int) -> float | None:
         if name.endswith("-xr"):
             return cpu_peer_rate(args.work / name, batch, os.cpu_count() or 1)
-        return peer and peer_rate(peer, args.work / name, batch)
+        if name.endswith(("-jpg", "-ljp")):
+            return nvidia_rate("nvjpeg", args.work, args.work / name, batch)
+        return nvidia_rate("nvjpeg2k", args.work, args.work / name, min(batch, PEER_BATCH))
 
     heading("workload", "images", "ms", "Mpixel/s", "peer", "ratio", "4 threads", "to the host", "stages, ms")
     for name in plain:

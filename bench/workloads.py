@@ -36,6 +36,19 @@ def jxrlib(**options: Any) -> Encoder:
     return functools.partial(imagecodecs.jpegxr_encode, **options)
 
 
+def libjpeg(**options: Any) -> Encoder:
+    return functools.partial(imagecodecs.jpeg8_encode, **options)
+
+
+def libjpeg_lossless(bits: int) -> Encoder:
+    def encode(pixels: Pixels) -> bytes | bytearray:
+        words = pixels.astype(np.uint16)
+        depth = max(bits, int(words.max()).bit_length())
+        return imagecodecs.jpeg8_encode(words, lossless=True, predictor=1, bitspersample=depth)
+
+    return encode
+
+
 def pillow(layers: int = 1, **options: Any) -> Encoder:
     """OpenJPEG at the quality of `slide-mq`, with the options that imagecodecs does not pass on."""
 
@@ -74,6 +87,12 @@ WORKLOADS = {
     "xray-ht": Workload("xray", 32, 2500, 2048, openjph(reversible=True), 1),
     "frame-ht": Workload("photo", 16, 2160, 3840, openjph(level=0.025, reversible=False), 1),
     "scene-ht": Workload("sentinel", 1, 5490, 5490, openjph(reversible=True)),
+    "slide-jpg": Workload("slide", 4096, 256, 256, libjpeg(level=70, outcolorspace="rgb", subsampling="444"), 256),
+    "tile-jpg": Workload("slide", 1024, 512, 512, libjpeg(level=80, subsampling="420")),
+    "photo-jpg": Workload("photo", 1024, 375, 500, libjpeg(level=95, subsampling="420", optimize=True)),
+    "frame-jpg": Workload("photo", 16, 2160, 3840, libjpeg(level=90, subsampling="420"), 1),
+    "ct-ljp": Workload("ct", 512, 512, 512, libjpeg_lossless(16)),
+    "xray-ljp": Workload("xray", 32, 2500, 2048, libjpeg_lossless(12), 1),
     "slide-xr": Workload("slide", 256, 1024, 1024, jxrlib(level=0.7)),
     "xray-xr": Workload("xray", 256, 1024, 1024, jxrlib(level=1.0)),
 }
@@ -89,6 +108,7 @@ vary("slide-mq", "small-precincts", encode=pillow(precinct_size=(128, 128)))
 vary("slide-mq", "mixed-sizes", mixed_sizes=True)
 vary("slide-ht", "32x32-blocks", encode=openjph(level=0.03, reversible=False, block_size=(32, 32)))
 vary("slide-ht", "mixed-sizes", mixed_sizes=True)
+vary("tile-jpg", "mixed-sizes", mixed_sizes=True)
 vary("frame-mq", "1024-tiles", encode=pillow(tile_size=(1024, 1024)))
 vary("scene-ht", "1024-tiles", encode=openjph(reversible=True, tile=(1024, 1024)))
 
