@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use wavelith_core::coding::{Coding, Frame};
+use wavelith_core::coding::{ByteOrder, Coding, Compression, Frame, Packing, SampleLayout};
 use wavelith_core::{Error, Result};
 
 use crate::source::buffer;
@@ -36,6 +37,8 @@ pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
 pub(crate) struct Located {
     /// Its bytes, in order. All of them lie in the source.
     ranges: Vec<Range<u64>>,
+    /// What goes before and after them, where they are not a whole codestream.
+    ends: Option<(Arc<[u8]>, &'static [u8])>,
     coding: Coding,
     /// Why the rest of the bytes are missing, if they are.
     pub cut: Option<Error>,
@@ -44,7 +47,7 @@ pub(crate) struct Located {
 impl Located {
     /// A frame without any bytes so far.
     pub fn new(coding: Coding) -> Self {
-        Self { ranges: Vec::new(), coding, cut: None }
+        Self { ranges: Vec::new(), ends: None, coding, cut: None }
     }
 
     /// A frame in one range, of which a truncated file may hold only a part.
@@ -63,6 +66,34 @@ impl Located {
         Ok(())
     }
 
+    /// The same bytes with `head` before them and `tail` after.
+    pub fn between(self, head: Arc<[u8]>, tail: &'static [u8]) -> Self {
+        Self { ends: Some((head, tail)), ..self }
+    }
+
+    /// Keeps only these rows, if the frame is bare samples whose rows can be told apart. Returns the
+    /// number of the row that is first now.
+    pub fn keep_rows(&mut self, rows: Range<u32>) -> u32 {
+        let (Compression::None, Some(samples), [range]) =
+            (self.coding.compression, &mut self.coding.samples, &mut self.ranges[..])
+        else {
+            return 0;
+        };
+        let has_rows = !(samples.is_planar && samples.channels > 1)
+            && samples.packing != Packing::Bitmap
+            && samples.byte_order != ByteOrder::SwappedPairs
+            && samples.subsampling == [1, 1];
+        if !has_rows || rows.start >= samples.height {
+            return 0;
+        }
+        let end = rows.end.min(samples.height);
+        let offset =
+            |row: u32| range.start.saturating_add(row_len(samples).saturating_mul(row.into())).min(range.end);
+        *range = offset(rows.start)..offset(end);
+        samples.height = end - rows.start;
+        rows.start
+    }
+
     /// The bytes that the source holds.
     pub fn stored_len(&self) -> u64 {
         self.ranges.iter().map(|range| range.end - range.start).sum()
@@ -71,6 +102,7 @@ impl Located {
     /// Reads at most `limit` bytes. A frame in one range of borrowed bytes is not copied.
     pub fn read<'a>(self, source: &Source<'a>, limit: u64) -> Result<Frame<'a>> {
         let len = self.stored_len().min(limit);
+        let is_whole = len == self.stored_len() && self.cut.is_none();
         let bytes = match &self.ranges[..] {
             [only] => source.read(only.start, len)?,
             ranges => {
@@ -85,8 +117,23 @@ impl Located {
                 Cow::Owned(bytes)
             }
         };
+        let bytes = match self.ends {
+            Some((head, tail)) => Cow::Owned([&head[..], &bytes, if is_whole { tail } else { &[] }].concat()),
+            None => bytes,
+        };
         Ok(Frame { bytes, coding: self.coding, cut: self.cut })
     }
+}
+
+/// The bytes in a row of interleaved samples. With subsampled chroma, those in a row of blocks.
+pub(crate) fn row_len(samples: &SampleLayout) -> u64 {
+    let bits = match samples.packing {
+        Packing::Rows(bits) => bits.into(),
+        _ => 8 * samples.sample_type.size() as u64,
+    };
+    let [across, down] = samples.subsampling.map(u64::from);
+    let block_samples = across * down + samples.channels as u64 - 1;
+    (u64::from(samples.width).div_ceil(across) * block_samples * bits).div_ceil(8)
 }
 
 /// The only frame of a plain file.

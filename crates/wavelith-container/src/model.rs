@@ -1,11 +1,12 @@
 //! The model that every format is read into.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_core::coding::Frame;
 use wavelith_core::{Error, ErrorKind, Result, ensure};
 
-use crate::frames::{FrameTable, WholeFile};
+use crate::frames::{FrameTable, Located, WholeFile};
 use crate::placement::{self, Placement};
 use crate::{Piece, Rect, Source, Tones};
 
@@ -303,9 +304,25 @@ impl<'a> Container<'a> {
     /// Reads at most `limit` bytes of a frame of one of this file's levels. `None` if the frame is absent
     /// on purpose, so that the picture has a gap there.
     pub fn read_frame(&self, level: &Level, index: usize, limit: u64) -> Result<Option<Frame<'a>>> {
+        self.locate(level, index)?.map(|located| located.read(&self.source, limit)).transpose()
+    }
+
+    /// Reads as little of a frame as holds these rows. Also returns the row of the frame that the result
+    /// starts with.
+    pub fn read_rows(
+        &self,
+        level: &Level,
+        index: usize,
+        rows: Range<u32>,
+    ) -> Result<Option<(Frame<'a>, u32)>> {
+        let Some(mut located) = self.locate(level, index)? else { return Ok(None) };
+        let first = located.keep_rows(rows);
+        Ok(Some((located.read(&self.source, u64::MAX)?, first)))
+    }
+
+    fn locate(&self, level: &Level, index: usize) -> Result<Option<Located>> {
         let (count, noun) = (level.frames(), level.frames.noun());
         ensure!(index < count, Truncated, "it is missing: the file holds only {count} {noun}(s)");
-        let located = level.frames.locate(&self.source, index)?;
-        located.map(|located| located.read(&self.source, limit)).transpose()
+        level.frames.locate(&self.source, index)
     }
 }

@@ -135,11 +135,14 @@ impl<'a> Window<'a> {
     }
 
     fn plan_stored(&self, frame: usize, part: Region) -> Result<Option<Plan<'a>>> {
-        let Some(stored) = self.file.container.read_frame(self.level(), frame, u64::MAX)? else {
+        let reduce = self.options.reduce;
+        let mut needed = geometry::before_reducing(part, reduce);
+        let rows = needed.y..needed.y.saturating_add(needed.height);
+        let Some((stored, first_row)) = self.file.container.read_rows(self.level(), frame, rows)? else {
             return Ok(None);
         };
-        let reduce = self.options.reduce;
-        let options = self.options.clone().with_region(geometry::before_reducing(part, reduce));
+        needed.y -= first_row;
+        let options = self.options.clone().with_region(needed);
         let plan = Plan::new(stored, &options).map_err(|error| match error.kind() {
             // The window has passed the same options, so only the frame's own size can be at fault.
             ErrorKind::InvalidArgument if reduce == 0 => {

@@ -119,14 +119,8 @@ fn metadata_is_exposed() {
 
 #[test]
 fn other_compressions_are_refused_by_name() {
-    let thumbnail = CPU.decode(&open("slide.svs").series(1).unwrap(), &PLAIN).unwrap_err();
     let refusal = |name| wavelith::open(path(name)).unwrap_err();
-    for (error, word) in [
-        (refusal("rle.dcm"), "RLE"),
-        (refusal("deflate.tif"), "Deflate"),
-        (refusal("zstd.czi"), "Zstandard"),
-        (thumbnail, "none"),
-    ] {
+    for (error, word) in [(refusal("rle.dcm"), "RLE")] {
         assert_eq!(error.kind(), ErrorKind::Unsupported);
         assert!(error.to_string().contains(word), "{error}");
     }

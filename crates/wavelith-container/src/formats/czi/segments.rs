@@ -24,7 +24,6 @@ const SUBBLOCK_HEADER_LEN: u64 = 256;
 const ENTRY_LEN: u64 = 32;
 const DIMENSION_LEN: u64 = 20;
 
-const UNCOMPRESSED: u32 = 0;
 const JPEG_XR: u32 = 4;
 const JPEG_XR_SIGNATURES: [&[u8]; 2] = [b"II\xBC", b"WMPHOTO"];
 
@@ -102,20 +101,23 @@ impl Subblock {
         })
     }
 
-    pub fn check_supported(&self) -> Result<()> {
+    /// Fails for a subblock that cannot be decoded.
+    pub fn compression(&self) -> Result<Compression> {
         ensure!(self.file_part == 0, Unsupported, "it is in another file, part {}", self.file_part);
         ensure!(!self.thick, Unsupported, "CZI subblocks that hold several planes are not supported");
         let name = match self.compression {
-            UNCOMPRESSED | JPEG_XR => return Ok(()),
+            0 => return Ok(Compression::None),
+            JPEG_XR => return Ok(Compression::JpegXr),
+            5 => return Ok(Compression::Zstd),
+            6 => return Ok(Compression::CziZstd1),
             1 => "JPEG",
             2 => "LZW",
-            5 | 6 => "Zstandard",
             _ => "unknown",
         };
-        bail!(Unsupported, "CZI compression {} ({name}) is not JPEG XR", self.compression)
+        bail!(Unsupported, "CZI compression {} ({name}) is not supported", self.compression)
     }
 
-    /// How its pixels are stored if they are uncompressed.
+    /// How its pixels lie, unless they are JPEG XR.
     fn samples(&self) -> Result<SampleLayout> {
         let (sample_type, channels) = match self.pixel_type {
             0 => (SampleType::U8, 1),
@@ -126,8 +128,9 @@ impl Subblock {
             8 => (SampleType::F32, 3),
             9 => (SampleType::U8, 4),
             12 => (SampleType::I32, 1),
+            13 => (SampleType::F64, 1),
             other => {
-                bail!(Unsupported, "CZI pixel type {other} (complex, 64-bit or unknown) is not supported")
+                bail!(Unsupported, "CZI pixel type {other} (complex or unknown) is not supported")
             }
         };
         let (width, height) = self.stored;
@@ -191,7 +194,7 @@ impl FrameTable for Directory {
 
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
         let subblock = &self.subblocks[index];
-        subblock.check_supported()?;
+        let compression = subblock.compression()?;
         let mut fields = segment(source, subblock.position, b"ZISRAWSUBBLOCK")?;
         let start = fields.position;
         let (metadata_len, _attachment_len, len) = (fields.u32_le()?, fields.u32_le()?, fields.u64_le()?);
@@ -202,17 +205,19 @@ impl FrameTable for Directory {
         let samples = subblock.samples()?;
         let pixel_len = (samples.channels * samples.sample_type.size()) as u64;
         let samples_len = (u64::from(samples.width) * u64::from(samples.height)).saturating_mul(pixel_len);
-        if subblock.compression == JPEG_XR {
-            // Some writers store a subblock raw when compressing does not help, and keep the label.
-            let is_coded =
-                |start: &[u8]| JPEG_XR_SIGNATURES.iter().any(|signature| start.starts_with(signature));
-            if len != samples_len || fields.peek(8).is_ok_and(is_coded) {
-                let coding = Coding { compression: Compression::JpegXr, ..Coding::default() };
-                return Located::at(source, fields.position, len, coding).map(Some);
+        // Some writers store a subblock raw when JPEG XR does not help, and keep the label.
+        let is_coded = |start: &[u8]| JPEG_XR_SIGNATURES.iter().any(|signature| start.starts_with(signature));
+        let (compression, samples, len) = match compression {
+            Compression::JpegXr if len != samples_len || fields.peek(8).is_ok_and(is_coded) => {
+                (compression, None, len)
             }
-        }
-        let coding = Coding { compression: Compression::None, samples: Some(samples), ..Coding::default() };
-        Located::at(source, fields.position, len.min(samples_len), coding).map(Some)
+            Compression::JpegXr | Compression::None => {
+                (Compression::None, Some(samples), len.min(samples_len))
+            }
+            _ => (compression, Some(samples), len),
+        };
+        Located::at(source, fields.position, len, Coding { compression, samples, ..Coding::default() })
+            .map(Some)
     }
 
     /// Zeiss's programs write codestreams that are a few pixels smaller than their entry says.

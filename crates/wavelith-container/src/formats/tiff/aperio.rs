@@ -3,18 +3,23 @@
 //! - The description starts with `Aperio`. After a title come `|name = value` pairs, whose numbers are
 //!   written in the scanner's locale. `MPP` is the size of a pixel of level 0, on whichever page it stands.
 //! - The levels are the tiled pages. Only the label and the overview are flagged as reduced.
-//! - The compression gives the colours, whatever the Photometric tag says. Other programs use the same
+//! - A page of strips is the label or the overview if its flags or its description say so, and else, if it
+//!   is one of the first two, the thumbnail.
+//! - JPEG 2000's compression gives the colours, whatever the Photometric tag says. Other programs use the same
 //!   two codes without that meaning.
 
 use wavelith_core::Result;
 use wavelith_core::colour::DeclaredColour;
 
-use super::generic::{self, Pyramid};
+use super::generic;
 use super::page::{Page, Properties};
 use crate::fields::length;
+use crate::{Series, Source};
 
 const JPEG_2000_YCBCR: u32 = 33003;
 const JPEG_2000_RGB: u32 = 33005;
+const SUBFILE_LABEL: u32 = 1;
+const SUBFILE_MACRO: u32 = 9;
 const MAX_FIELDS: usize = 1024;
 
 pub(super) fn detect(_: &Page, description: &str) -> bool {
@@ -33,7 +38,23 @@ fn properties(description: &str) -> Properties {
         .collect()
 }
 
-pub(super) fn open(pages: Vec<Page>, description: &str) -> Result<Vec<Pyramid>> {
+fn role(source: &Source, page: &Page) -> Option<&'static str> {
+    let title = page.title(source);
+    let is_named = |role: &&str| title.lines().skip(1).any(|line| line.starts_with(role));
+    ["label", "macro"].into_iter().find(is_named).or(match (page.number, page.subfile_type) {
+        (_, SUBFILE_MACRO) => Some("macro"),
+        (0 | 1, _) => Some("thumbnail"),
+        (_, SUBFILE_LABEL) => Some("label"),
+        _ => None,
+    })
+}
+
+pub(super) fn open(source: &Source, mut pages: Vec<Page>, description: &str) -> Result<Vec<Series>> {
+    if pages.iter().any(|page| page.tiles.tiled) {
+        for page in pages.iter_mut().filter(|page| !page.tiles.tiled && page.pixel.is_some()) {
+            role(source, page).inspect(|role| page.set_role(role));
+        }
+    }
     let mpp = fields(description).filter(|&(name, _)| name == "MPP");
     let microns = mpp.filter_map(|(_, value)| length(&value.replace(',', "."))).last();
     let slide = pages.iter().find(|page| page.tiles.tiled).unwrap_or(&pages[0]);
@@ -51,5 +72,5 @@ pub(super) fn open(pages: Vec<Page>, description: &str) -> Result<Vec<Pyramid>> 
             page.notes.microns_per_pixel = Some([microns; 2]);
         }
     }
-    Ok(pyramids)
+    generic::series(pyramids)
 }

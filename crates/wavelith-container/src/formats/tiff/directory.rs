@@ -15,6 +15,8 @@ const MAX_BLOB_LEN: u64 = 64 << 20;
 pub(super) struct Encoding {
     big_endian: bool,
     offset_len: usize,
+    /// Whether offsets of 4 bytes have 4 higher ones elsewhere, as in an NDPI file over 4 GiB.
+    has_high_words: bool,
 }
 
 impl Encoding {
@@ -26,12 +28,22 @@ impl Encoding {
             b"MM\0+" => (true, 8),
             _ => return None,
         };
-        Some(Self { big_endian, offset_len })
+        Some(Self { big_endian, offset_len, has_high_words: false })
+    }
+
+    /// The same with high words, if it can have them.
+    pub fn with_high_words(self) -> Option<Self> {
+        (self.offset_len == 4 && !self.big_endian).then_some(Self { has_high_words: true, ..self })
+    }
+
+    /// The size of a directory's offset.
+    fn link_len(self) -> usize {
+        if self.has_high_words { 8 } else { self.offset_len }
     }
 
     /// The offset of the first directory.
     pub fn first_directory(self, source: &Source) -> Result<u64> {
-        Ok(self.number(&source.read(self.offset_len as u64, self.offset_len as u64)?))
+        Ok(self.number(&source.read(self.offset_len as u64, self.link_len() as u64)?))
     }
 
     fn number(self, bytes: &[u8]) -> u64 {
@@ -64,13 +76,6 @@ impl Values {
         Ok(unsigned(value, self.big_endian))
     }
 
-    /// Every value, as an unsigned integer, from one read. The caller bounds their number.
-    pub fn all(&self, source: &Source) -> Result<impl Iterator<Item = u64>> {
-        let bytes = source.read(self.offset, self.count.saturating_mul(self.size))?.into_owned();
-        let (size, big_endian) = (self.size as usize, self.big_endian);
-        Ok((0..self.count as usize).map(move |index| unsigned(&bytes[index * size..][..size], big_endian)))
-    }
-
     /// The first value, as a RATIONAL.
     pub fn ratio(&self, source: &Source) -> Option<f64> {
         let halves = Self { count: 2, size: 4, ..*self };
@@ -78,13 +83,35 @@ impl Values {
         (self.size == 8).then_some(half(0)? as f64 / half(1)? as f64)
     }
 
+    /// The first `count` values, as unsigned integers.
+    pub fn first(&self, source: &Source, count: u64) -> Result<Vec<u64>> {
+        ensure!(count <= self.count, Corrupt, "a TIFF tag has {} values where more are needed", self.count);
+        let bytes = Self { count, ..*self }.read(source)?;
+        Ok(bytes.chunks_exact(self.size as usize).map(|value| unsigned(value, self.big_endian)).collect())
+    }
+
+    pub fn byte_len(&self) -> u64 {
+        self.count.saturating_mul(self.size)
+    }
+
+    pub fn read(&self, source: &Source) -> Result<Vec<u8>> {
+        match self.inline {
+            Some(inline) => Ok(inline[..self.byte_len() as usize].to_vec()),
+            None => Ok(source.read(self.offset, self.byte_len())?.into_owned()),
+        }
+    }
+
+    /// `None` if they are too long or cannot be read.
     pub fn bytes(&self, source: &Source) -> Option<Vec<u8>> {
-        let len = Some(self.count.saturating_mul(self.size)).filter(|&len| len <= MAX_BLOB_LEN)?;
-        Some(source.read(self.offset, len).ok()?.into_owned())
+        (self.byte_len() <= MAX_BLOB_LEN).then(|| self.read(source).ok())?
     }
 
     pub fn text(&self, source: &Source) -> Option<String> {
         self.bytes(source).map(|bytes| text(&bytes))
+    }
+
+    pub fn start_of_text(&self, source: &Source, len: u64) -> String {
+        Self { count: self.count.min(len), ..*self }.text(source).unwrap_or_default()
     }
 }
 
@@ -92,6 +119,7 @@ pub(super) struct Directory {
     entries: Vec<(u16, Values)>,
     /// The offset of the next directory, or 0.
     pub next: u64,
+    big_endian: bool,
 }
 
 impl Directory {
@@ -100,26 +128,34 @@ impl Directory {
         let (count_len, entry_len) = (if word == 8 { 8 } else { 2 }, 4 + 2 * word);
         let count = encoding.number(&source.read(offset, count_len)?);
         ensure!(count <= MAX_ENTRIES, LimitExceeded, "it has {count} tags, over the limit of {MAX_ENTRIES}");
-        let table = source.read(offset + count_len, count * entry_len as u64 + word as u64)?;
-        let (entries, next) = table.split_at(table.len() - word);
+        let entries_len = count as usize * entry_len;
+        let high_words_len = if encoding.has_high_words { 4 * count as usize } else { 0 };
+        let table =
+            source.read(offset + count_len, (entries_len + encoding.link_len() + high_words_len) as u64)?;
+        let (entries, rest) = table.split_at(entries_len);
+        let (next, high_words) = rest.split_at(encoding.link_len());
         let entry = |(index, entry): (usize, &[u8])| {
             let size = value_size(encoding.number(&entry[2..4]))?;
             let (count, field) = (encoding.number(&entry[4..4 + word]), &entry[4 + word..]);
-            let mut values = Values {
-                count,
-                size,
-                offset: encoding.number(field),
-                inline: None,
-                big_endian: encoding.big_endian,
-            };
+            let high_word = high_words.get(4 * index..4 * index + 4).unwrap_or_default();
+            let offset = encoding.number(field) | encoding.number(high_word) << 32;
+            let mut values = Values { count, size, offset, inline: None, big_endian: encoding.big_endian };
             if count.saturating_mul(size) <= word as u64 {
-                values.offset = offset + count_len + (index * entry_len + 4 + word) as u64;
-                values.inline.insert([0; 8])[..word].copy_from_slice(field);
+                let inline = values.inline.insert([0; 8]);
+                inline[..word].copy_from_slice(field);
+                if (count, size, high_word.len()) == (1, 4, 4) {
+                    inline[4..].copy_from_slice(high_word);
+                    values.size = 8;
+                }
             }
             Some((encoding.number(&entry[..2]) as u16, values))
         };
         let entries = entries.chunks_exact(entry_len).enumerate().filter_map(entry).collect();
-        Ok(Self { entries, next: encoding.number(next) })
+        Ok(Self { entries, next: encoding.number(next), big_endian: encoding.big_endian })
+    }
+
+    pub fn is_big_endian(&self) -> bool {
+        self.big_endian
     }
 
     pub fn find(&self, tag: u16) -> Option<Values> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use wavelith_core::{Result, ensure};
 
 use super::page::Page;
-use crate::model::MAX_LEVELS;
+use crate::model::{Listed, MAX_LEVELS};
 use crate::placement::Placement;
 use crate::{Level, Series};
 
@@ -19,8 +19,8 @@ const PYRAMID_SEARCH: usize = 4;
 /// The levels of one picture, largest first; never empty.
 pub(super) type Pyramid = Vec<Page>;
 
-pub(super) fn open(pages: Vec<Page>) -> Result<Vec<Pyramid>> {
-    group(pages, is_marked_as_level)
+pub(super) fn open(pages: Vec<Page>) -> Result<Vec<Series>> {
+    series(group(pages, is_marked_as_level)?)
 }
 
 /// Writers flag a level as reduced, or only tile it as they do the page above.
@@ -106,18 +106,35 @@ pub(super) fn group(pages: Vec<Page>, may_be_level: impl Fn(&Page, &Page) -> boo
     Ok(pyramids)
 }
 
-pub(super) fn series(pyramid: Pyramid) -> Series {
-    let Page { number, size: full, pixel, .. } = pyramid[0];
+/// Puts pictures in the order in which they are numbered.
+pub(super) fn sort(pyramids: &mut [Pyramid]) {
+    pyramids.sort_by_key(|levels| (levels[0].rank, levels[0].number));
+}
+
+/// A series for each picture, in the order of [`sort`]. Fails if none can be decoded.
+pub(super) fn series(mut pyramids: Vec<Pyramid>) -> Result<Vec<Series>> {
+    sort(&mut pyramids);
+    if pyramids.iter().all(|levels| levels[0].tiles.lists.is_err()) {
+        pyramids[0][0].tiles.lists.clone()?;
+    }
+    Ok(pyramids.into_iter().map(one_series).collect())
+}
+
+fn one_series(pyramid: Pyramid) -> Series {
+    let Page { number, size: full, pixel, role, .. } = pyramid[0];
     let notes = pyramid[0].notes.clone();
     let ratio = |full: u32, reduced: u32| f64::from(full) / f64::from(reduced);
-    let level = |Page { size: (width, height), tiles, .. }| Level {
-        width,
-        height,
-        downsample: ratio(full.0, width).midpoint(ratio(full.1, height)),
-        placement: Placement::Grid(tiles.size.0, tiles.size.1),
-        frames: Arc::new(tiles),
+    let level = |Page { size: (width, height), tiles, parts, downsample, .. }| {
+        let (tile_size, frames) = parts.unwrap_or_else(|| (tiles.size, Arc::new(tiles)));
+        let downsample = downsample.unwrap_or(ratio(full.0, width).midpoint(ratio(full.1, height)));
+        Level { width, height, downsample, placement: Placement::Grid(tile_size.0, tile_size.1), frames }
     };
     let levels = pyramid.into_iter().map(level).collect();
     let planes = pixel.map_or(1, |pixel| pixel.planes as usize);
-    Series::new(format!("page {number}"), levels, planes, Vec::new(), move |source| notes.metadata(source))
+    let name = role.map_or_else(|| format!("page {number}"), str::to_owned);
+    let mut series = Series::new(name, levels, planes, Vec::new(), move |source| notes.metadata(source));
+    if role.is_some() {
+        series.listed = Listed::AsSeries;
+    }
+    series.with_axes([('C', planes)])
 }

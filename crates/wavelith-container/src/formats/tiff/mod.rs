@@ -1,11 +1,15 @@
 //! TIFF and BigTIFF: pages of tiles or strips, which a vendor's rules group into pyramids.
 
 mod aperio;
+mod coding;
 mod directory;
 mod generic;
+mod jpeg;
 mod ndpi;
 mod ome;
 mod page;
+mod philips;
+mod tiles;
 mod tones;
 
 use std::collections::HashSet;
@@ -13,9 +17,8 @@ use std::collections::HashSet;
 use wavelith_core::{Error, Result, ensure, error};
 
 use self::directory::{Directory, Encoding};
-use self::generic::Pyramid;
 use self::page::{Page, tag};
-use crate::{Container, Format, Source};
+use crate::{Container, Format, Series, Source};
 
 const MAX_PAGES: usize = 1 << 17;
 
@@ -25,15 +28,16 @@ struct Vendor {
     /// Whether the file is the vendor's, by a page and its description.
     detect: fn(&Page, &str) -> bool,
     /// Corrects and groups all pages, given the description that was detected.
-    open: fn(Vec<Page>, &str) -> Result<Vec<Pyramid>>,
+    open: fn(&Source, Vec<Page>, &str) -> Result<Vec<Series>>,
     extensions: &'static [&'static str],
 }
 
 /// A file that is none of these is read by the rules in [`generic`].
-const VENDORS: [Vendor; 3] = [
+const VENDORS: [Vendor; 4] = [
     Vendor { name: "aperio", detect: aperio::detect, open: aperio::open, extensions: &["svs"] },
     Vendor { name: "ndpi", detect: ndpi::detect, open: ndpi::open, extensions: &["ndpi"] },
     Vendor { name: "ome", detect: ome::detect, open: ome::open, extensions: &[] },
+    Vendor { name: "philips", detect: philips::detect, open: philips::open, extensions: &[] },
 ];
 
 pub(super) fn detect(head: &[u8]) -> bool {
@@ -75,6 +79,7 @@ impl Walk<'_, '_> {
 
 /// All pages that can be reached, and why the chain broke off if it did.
 fn read_pages(source: &Source, encoding: Encoding) -> (Vec<Page>, Option<Error>) {
+    let encoding = ndpi::wide_encoding(source, encoding).unwrap_or(encoding);
     let mut walk = Walk { source, encoding, seen: HashSet::new(), pages: Vec::new() };
     let mut next = encoding.first_directory(source);
     while let Ok(offset @ 1..) = next {
@@ -105,16 +110,9 @@ pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>>
         page.notes.inherit(&first_notes, page.size == first_size);
         page.notes.vendor = vendor.as_ref().map(|(vendor, _)| vendor.name);
     }
-    let mut pyramids = match vendor {
-        Some((vendor, description)) => (vendor.open)(pages, &description)?,
+    let series = match vendor {
+        Some((vendor, description)) => (vendor.open)(&source, pages, &description)?,
         None => generic::open(pages)?,
     };
-    // Other compressions go last, so a thumbnail in front does not hide the slide. A faulty page
-    // keeps its place, or another picture would be taken for it.
-    pyramids.sort_by_key(|levels| (levels[0].is_foreign, levels[0].number));
-    if pyramids.iter().all(|levels| levels[0].tiles.lists.is_err()) {
-        pyramids[0][0].tiles.lists.clone()?;
-    }
-    let series = pyramids.into_iter().map(generic::series).collect();
     Ok(Container { format: Format::Tiff, series, damage, source })
 }

@@ -10,10 +10,10 @@ use std::collections::BTreeMap;
 use roxmltree::Node;
 use wavelith_core::Result;
 
-use super::generic::{self, Pyramid};
+use super::generic;
 use super::page::Page;
 use crate::fields::length;
-use crate::xml;
+use crate::{Series, Source, xml};
 
 pub(super) fn detect(_: &Page, description: &str) -> bool {
     description.contains("<OME") || description.trim_end().ends_with("OME>")
@@ -64,7 +64,7 @@ fn spans(description: &str) -> BTreeMap<usize, Span> {
     spans
 }
 
-pub(super) fn open(mut pages: Vec<Page>, description: &str) -> Result<Vec<Pyramid>> {
+pub(super) fn open(_: &Source, mut pages: Vec<Page>, description: &str) -> Result<Vec<Series>> {
     let spans = spans(description);
     let span_of = |page: &Page| {
         let (first, span) = spans.range(..=page.number).next_back()?;
@@ -77,10 +77,11 @@ pub(super) fn open(mut pages: Vec<Page>, description: &str) -> Result<Vec<Pyrami
         let stated = span_of(page).and_then(|span| span.microns_per_pixel);
         page.notes.microns_per_pixel = stated.or(page.notes.microns_per_pixel);
     }
-    generic::group(pages, |page, above| {
+    let pyramids = generic::group(pages, |page, above| {
         // Where the images are not known, tiles alone do not make a level.
         let is_marked =
             if spans.is_empty() { page.is_reduced } else { generic::is_marked_as_level(page, above) };
         is_marked && span_of(page).is_none()
-    })
+    });
+    generic::series(pyramids?)
 }

@@ -1,15 +1,17 @@
 //! What one directory says: the size and samples of its page, where its tiles are, and its metadata.
 
-use wavelith_core::coding::{Coding, Compression};
+use std::sync::Arc;
+
+use wavelith_core::coding::Compression;
 use wavelith_core::colour::DeclaredColour;
-use wavelith_core::output::Declared;
-use wavelith_core::{Error, Result, SampleType, bail, ensure, error};
+use wavelith_core::{Error, Result, ensure, error};
 
 use super::directory::{Directory, Values};
-use super::ndpi;
+use super::tiles::{Lists, Tiles};
 use super::tones::ToneTags;
-use crate::frames::{FrameTable, Located};
-use crate::{Metadata, Source, Tones};
+use super::{coding, ndpi};
+use crate::frames::FrameTable;
+use crate::{Metadata, Source};
 
 const MAX_TILES: u64 = 1 << 31;
 
@@ -20,6 +22,7 @@ pub(super) mod tag {
     pub const BITS_PER_SAMPLE: u16 = 258;
     pub const COMPRESSION: u16 = 259;
     pub const PHOTOMETRIC: u16 = 262;
+    pub const FILL_ORDER: u16 = 266;
     pub const DESCRIPTION: u16 = 270;
     pub const STRIP_OFFSETS: u16 = 273;
     pub const SAMPLES_PER_PIXEL: u16 = 277;
@@ -36,74 +39,14 @@ pub(super) mod tag {
     pub const TILE_BYTE_COUNTS: u16 = 325;
     pub const SUB_IFDS: u16 = 330;
     pub const SAMPLE_FORMAT: u16 = 339;
+    pub const JPEG_TABLES: u16 = 347;
+    pub const YCBCR_SUBSAMPLING: u16 = 530;
     pub const IMAGE_DEPTH: u16 = 32997;
     pub const ICC_PROFILE: u16 = 34675;
 }
 
-const PHOTOMETRIC_RGB: u32 = 2;
-const PHOTOMETRIC_YCBCR: u32 = 6;
 const PLANAR_SEPARATE: u32 = 2;
 const UNIT_CENTIMETRE: u32 = 3;
-const FORMAT_UNSIGNED: u32 = 1;
-const FORMAT_SIGNED: u32 = 2;
-const FORMAT_FLOAT: u32 = 3;
-const FORMAT_COMPLEX_INTEGER: u32 = 5;
-const FORMAT_COMPLEX_FLOAT: u32 = 6;
-
-fn compression(code: u32) -> Result<Compression> {
-    let name = match code {
-        33003..=33005 | 34712 => return Ok(Compression::Jpeg2000),
-        22610 | 34934 => return Ok(Compression::JpegXr),
-        1 => "none",
-        2..=4 => "CCITT fax",
-        5 => "LZW",
-        6 | 7 | 33007 | 34892 => "JPEG",
-        8 | 32946 => "Deflate",
-        32773 => "PackBits",
-        34887 => "LERC",
-        34925 => "LZMA",
-        34933 => "PNG",
-        34926 | 50000 => "Zstandard",
-        34927 | 50001 => "WebP",
-        50002 | 52546 => "JPEG XL",
-        _ => "unknown",
-    };
-    bail!(Unsupported, "TIFF compression {code} ({name}) is not JPEG 2000 or JPEG XR")
-}
-
-/// The tiles or strips of one page.
-#[derive(Debug)]
-pub(super) struct Tiles {
-    pub size: (u32, u32),
-    pub tiled: bool,
-    pub coding: Coding,
-    /// The offsets and the byte counts, or why the page cannot be decoded. The other pages still can.
-    pub lists: Result<[Values; 2]>,
-    count: usize,
-    tones: ToneTags,
-}
-
-impl FrameTable for Tiles {
-    fn count(&self) -> usize {
-        self.count
-    }
-
-    fn tones(&self, source: &Source, _: usize) -> Result<Tones> {
-        self.tones.tones(source)
-    }
-
-    fn noun(&self) -> &'static str {
-        if self.tiled { "tile" } else { "strip" }
-    }
-
-    fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
-        let [offsets, lengths] = self.lists.as_ref().map_err(Error::clone)?;
-        match (offsets.get(source, index as u64)?, lengths.get(source, index as u64)?) {
-            (0, _) | (_, 0) => Ok(None),
-            (offset, len) => Located::at(source, offset, len, self.coding.clone()).map(Some),
-        }
-    }
-}
 
 /// A page's metadata. The long values stay in the file until they are asked for.
 #[derive(Clone, Debug, Default)]
@@ -113,6 +56,8 @@ pub(super) struct Notes {
     pub description: Option<Values>,
     /// Splits a description into properties, if it has parts.
     pub split_description: Option<fn(&str) -> Properties>,
+    /// Those from a vendor's own tags.
+    pub properties: Properties,
     icc_profile: Option<Values>,
 }
 
@@ -147,6 +92,7 @@ impl Notes {
             (Some(description), None) => vec![("description".to_owned(), description)],
             (None, _) => Vec::new(),
         };
+        properties.extend(self.properties.iter().cloned());
         properties.extend(self.vendor.map(|name| ("vendor".to_owned(), name.to_owned())));
         Metadata {
             microns_per_pixel: self.microns_per_pixel,
@@ -160,10 +106,21 @@ impl Notes {
 /// What the levels of a pyramid have in common.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pixel {
-    samples: u32,
-    bits: Option<u32>,
+    pub samples: u32,
+    pub bits: Option<u32>,
     /// The number of samples if they are stored apart, and else 1.
     pub planes: u32,
+}
+
+/// Which pictures of a file come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    /// JPEG 2000 and JPEG XR, whose numbers are promised. A page whose compression cannot be told keeps its
+    /// place among them, or another picture would be taken for it.
+    Wavelet,
+    Other,
+    /// It is not what a user means by the file, as a label or a focal plane off the centre.
+    Aside,
 }
 
 #[derive(Debug)]
@@ -175,8 +132,15 @@ pub(super) struct Page {
     pub pixel: Option<Pixel>,
     pub tiles: Tiles,
     pub compression_code: u32,
-    /// Whether its compression is one that is not read.
-    pub is_foreign: bool,
+    /// Pictures are numbered by this, and then in the order of their pages.
+    pub rank: Rank,
+    /// `label`, `macro` or `thumbnail`, or a vendor's word for another picture that is not the slide.
+    pub role: Option<&'static str>,
+    /// A level's downsampling, where its size only gives that roughly.
+    pub downsample: Option<f64>,
+    /// The size and the table of the frames that a vendor cuts the only strip into.
+    pub parts: Option<((u32, u32), Arc<dyn FrameTable>)>,
+    pub subfile_type: u32,
     /// Whether it says that it is a smaller version of another page.
     pub is_reduced: bool,
     pub notes: Notes,
@@ -190,29 +154,34 @@ impl Page {
     pub fn read(source: &Source, directory: &Directory, number: usize) -> Self {
         let code = directory.number(source, tag::COMPRESSION).map(|code| code.unwrap_or(1));
         let flags = directory.number(source, tag::NEW_SUBFILE_TYPE).ok().flatten().unwrap_or(0);
-        let coding = Coding::default();
-        let lists = Err(error!(Corrupt, "it has no tiles"));
-        let tones = ToneTags::read(source, directory);
+        let compression = code.clone().and_then(coding::compression);
+        let is_wavelet = matches!(compression, Ok(Compression::Jpeg2000 | Compression::JpegXr));
         let mut page = Self {
             number,
             size: (1, 1),
             pixel: None,
-            tiles: Tiles { size: (1, 1), tiled: false, coding, lists, count: 1, tones },
-            compression_code: code.clone().unwrap_or(0),
-            is_foreign: code.as_ref().is_ok_and(|&code| compression(code).is_err()),
+            tiles: Tiles::new((1, 1), (1, 1), false, 1, ToneTags::read(source, directory)),
+            rank: if is_wavelet || code.is_err() { Rank::Wavelet } else { Rank::Other },
+            compression_code: code.unwrap_or(0),
+            role: None,
+            downsample: None,
+            parts: None,
+            subfile_type: flags,
             is_reduced: flags & 1 == 1,
             notes: Notes::read(source, directory),
             ndpi: ndpi::Tags::read(source, directory),
             children: Vec::new(),
         };
         let named = |error: Error| error.context(format!("TIFF page {number}"));
-        let geometry = page.read_geometry(source, directory).map_err(named);
-        let coding = code.and_then(|code| page.read_coding(source, directory, code));
-        page.tiles.lists = coding.and(geometry).and_then(|()| page.find_lists(directory).map_err(named));
+        let pixel = page.read_geometry(source, directory).map_err(named);
+        page.tiles.lists = compression.and_then(|compression| {
+            page.tiles.coding = coding::read(source, directory, compression, pixel?, page.tiles.size)?;
+            Lists::find(source, directory, &page.tiles).map_err(named)
+        });
         page
     }
 
-    fn read_geometry(&mut self, source: &Source, directory: &Directory) -> Result<()> {
+    fn read_geometry(&mut self, source: &Source, directory: &Directory) -> Result<Pixel> {
         let number = |tag| directory.number(source, tag);
         let side = |tag, name: &str| {
             number(tag)?.filter(|&size| size > 0).ok_or_else(|| error!(Corrupt, "its {name} is missing or 0"))
@@ -227,52 +196,14 @@ impl Page {
         } else {
             (width, number(tag::ROWS_PER_STRIP)?.filter(|rows| (1..height).contains(rows)).unwrap_or(height))
         };
-        let count = u64::from(width.div_ceil(size.0)) * u64::from(height.div_ceil(size.1));
-        let count = count.saturating_mul(planes.into());
+        let tiles = Tiles::new((width, height), size, tiled, planes, self.tiles.tones.clone());
+        let count = tiles.count() as u64;
         ensure!(count <= MAX_TILES, LimitExceeded, "it has {count} tiles, over the limit of {MAX_TILES}");
-        self.pixel = Some(Pixel { samples, bits: number(tag::BITS_PER_SAMPLE)?, planes });
+        let pixel = Pixel { samples, bits: number(tag::BITS_PER_SAMPLE)?, planes };
+        self.pixel = Some(pixel);
         self.size = (width, height);
-        self.tiles.size = size;
-        self.tiles.tiled = tiled;
-        self.tiles.count = count as usize;
-        Ok(())
-    }
-
-    fn read_coding(&mut self, source: &Source, directory: &Directory, code: u32) -> Result<()> {
-        let number = |tag| directory.number(source, tag);
-        let compression = compression(code)?;
-        for (tag, feature) in [(tag::PREDICTOR, "a predictor"), (tag::IMAGE_DEPTH, "a depth")] {
-            ensure!(
-                number(tag)?.unwrap_or(1) <= 1,
-                Unsupported,
-                "TIFF pages with {feature} are not supported"
-            );
-        }
-        let bits = self.pixel.and_then(|pixel| u8::try_from(pixel.bits?).ok());
-        // Without the tag, the codestream's own type holds.
-        let sample_type = match number(tag::SAMPLE_FORMAT)? {
-            Some(format @ (FORMAT_UNSIGNED | FORMAT_SIGNED)) => {
-                SampleType::for_depth(bits.unwrap_or(1), format == FORMAT_SIGNED)
-            }
-            Some(FORMAT_FLOAT) if compression == Compression::Jpeg2000 => {
-                bail!(Unsupported, "the TIFF page has floating-point samples, and JPEG 2000 codes integers")
-            }
-            Some(FORMAT_COMPLEX_INTEGER | FORMAT_COMPLEX_FLOAT) => {
-                bail!(Unsupported, "TIFF pages with complex samples are not supported")
-            }
-            _ => None,
-        };
-        self.tiles.coding = Coding {
-            compression,
-            declared: Declared { sample_type, ..Declared::default() },
-            ..Coding::default()
-        };
-        match number(tag::PHOTOMETRIC)? {
-            Some(PHOTOMETRIC_RGB) => self.declare_colour(DeclaredColour::Rgb),
-            Some(PHOTOMETRIC_YCBCR) => self.declare_colour(DeclaredColour::Ycc),
-            _ => {}
-        }
-        Ok(())
+        self.tiles = tiles;
+        Ok(pixel)
     }
 
     /// Samples that are stored apart are planes, which have no colours.
@@ -282,16 +213,23 @@ impl Page {
         }
     }
 
-    fn find_lists(&self, directory: &Directory) -> Result<[Values; 2]> {
-        let count = self.tiles.count;
-        let list = |for_tiles, for_strips, name: &str| {
-            let values = directory.find(for_tiles).or(directory.find(for_strips));
-            let values = values.filter(|values| values.count >= count as u64);
-            values.ok_or_else(|| error!(Corrupt, "it lists fewer {name} than its {count} tiles or strips"))
-        };
-        Ok([
-            list(tag::TILE_OFFSETS, tag::STRIP_OFFSETS, "offsets")?,
-            list(tag::TILE_BYTE_COUNTS, tag::STRIP_BYTE_COUNTS, "byte counts")?,
-        ])
+    /// Lists it after the pictures that the file is about, unless its number is promised.
+    pub fn set_aside(&mut self) {
+        if self.rank == Rank::Other {
+            self.rank = Rank::Aside;
+        }
+    }
+
+    pub fn set_role(&mut self, role: &'static str) {
+        self.role = Some(role);
+        self.set_aside();
+    }
+
+    /// The start of its description, in lower case.
+    pub fn title(&self, source: &Source) -> String {
+        self.notes
+            .description
+            .map(|values| values.start_of_text(source, 256).to_lowercase())
+            .unwrap_or_default()
     }
 }

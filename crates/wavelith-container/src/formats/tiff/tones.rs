@@ -47,7 +47,7 @@ impl ToneTags {
         let map = self.colour_map.ok_or_else(|| error!(Corrupt, "the palette page has no ColorMap"))?;
         let count = map.count;
         ensure!(count % 3 == 0 && count <= 3 << 16, Corrupt, "the page's ColorMap has {count} values");
-        let entries = map.all(source)?.map(|entry| entry as f32).collect();
+        let entries = map.first(source, count)?.into_iter().map(|entry| entry as f32).collect();
         Ok(self.palette.get_or_init(|| Lut { first: 0, bits: 16, entries }).clone())
     }
 
