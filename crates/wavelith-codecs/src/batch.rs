@@ -4,7 +4,10 @@
 //! Nothing is read or planned until a back end asks. So the device decodes the first images while the
 //! host plans the later ones, and a plan is made, used and freed by one thread.
 
+use std::sync::Arc;
+
 use wavelith_core::outcome::Outcome;
+use wavelith_core::pixels::Operations;
 use wavelith_core::{Region, Result, SurfaceLayout, ensure};
 
 use crate::Plan;
@@ -14,8 +17,27 @@ use crate::Plan;
 pub enum Image<P> {
     /// One frame, which decodes straight into the image's place.
     Whole(P),
-    /// Parts of tiles, which cover this layout between them; and the warnings so far.
-    Pasted(SurfaceLayout, Vec<String>),
+    /// Parts of tiles, and the warnings so far.
+    Pasted(Pasted, Vec<String>),
+}
+
+/// What becomes of the tiles of an image.
+#[derive(Clone, Debug)]
+pub enum Pasted {
+    /// They cover this layout between them, and are the result.
+    Result(SurfaceLayout),
+    /// They cover the source of these operations, which make the result once all are pasted.
+    Source(Arc<Operations>),
+}
+
+impl Pasted {
+    /// That of the result.
+    pub fn layout(&self) -> &SurfaceLayout {
+        match self {
+            Self::Result(layout) => layout,
+            Self::Source(operations) => operations.output.layout(),
+        }
+    }
 }
 
 /// A rectangle of a tile, and its place in an image.
@@ -27,6 +49,8 @@ pub struct Paste {
     pub image: usize,
     /// The first column and row in the tile, which repeats its last ones if it is too small.
     pub from: [u32; 2],
+    /// The channel of the image that the tile's first goes to.
+    pub channel: usize,
     /// The place, which lies inside the image.
     pub to: Region,
 }
@@ -39,7 +63,7 @@ pub trait Tiles<'a>: Sync {
     /// Where the tiles go, sorted by tile.
     fn pastes(&self) -> &[Paste];
 
-    /// Reads and plans a tile. It has the channels, type and order of the images that it goes into.
+    /// Reads and plans a tile. It has the type and order of the images that it goes into.
     fn plan(&self, tile: usize) -> Result<Plan<'a>>;
 
     /// What messages call a tile, such as `tile 3`.

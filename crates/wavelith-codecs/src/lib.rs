@@ -9,8 +9,8 @@ pub mod batch;
 use wavelith_core::coding::{CodecPlan, Facts, Frame};
 use wavelith_core::outcome::{Outcome, merge};
 use wavelith_core::output::Output;
-use wavelith_core::pixels::Compose;
-use wavelith_core::{Codec, DecodeOptions, Error, ImageInfo, Result, SurfaceLayout, error};
+use wavelith_core::pixels::{Compose, Operations, has_operations};
+use wavelith_core::{Codec, DecodeOptions, Error, ImageInfo, Result, SurfaceLayout, ensure, error};
 
 /// Declares [`ByCodec`] and [`CODECS`], and `each!`, which evaluates an expression for any plan.
 macro_rules! codecs {
@@ -82,18 +82,25 @@ pub struct Plan<'a> {
     by_codec: ByCodec<'a>,
     /// The codec's, and those about the frame.
     warnings: Vec<String>,
+    operations: Option<Box<Operations>>,
 }
 
 #[expect(missing_docs, reason = "`CodecPlan` describes them")]
 impl<'a> Plan<'a> {
     pub fn new(mut frame: Frame<'a>, options: &DecodeOptions) -> Result<Self> {
+        ensure!(
+            !has_operations(options),
+            InvalidArgument,
+            "pixel operations need a call of `Decoder`, not a plan"
+        );
         let cut = frame.cut.take();
         if let Some(cut) = cut.as_ref().filter(|_| !options.lenient) {
             return Err(cut.clone());
         }
         let planned = choose(&frame).and_then(|index| PLANNERS[index](frame, options));
         let by_codec = planned.map_err(|error| cut.clone().unwrap_or(error))?;
-        let mut plan = Self { by_codec, warnings: cut.iter().map(Error::to_string).collect() };
+        let mut plan =
+            Self { by_codec, warnings: cut.iter().map(Error::to_string).collect(), operations: None };
         plan.warnings.extend_from_slice(each!(plan, own => CodecPlan::warnings(own)));
         Ok(plan)
     }
@@ -103,6 +110,17 @@ impl<'a> Plan<'a> {
     pub fn with_warning(mut self, warning: String) -> Self {
         self.warnings.push(warning);
         self
+    }
+
+    /// The same plan, with operations whose source is the codec's output.
+    #[must_use]
+    pub fn with_operations(self, operations: Operations) -> Self {
+        Self { operations: Some(Box::new(operations)), ..self }
+    }
+
+    /// What follows the codec's output.
+    pub fn operations(&self) -> Option<&Operations> {
+        self.operations.as_deref()
     }
 
     /// The codec's own plan, for its kernels.
@@ -126,9 +144,9 @@ impl<'a> Plan<'a> {
         each!(self, own => CodecPlan::output(own))
     }
 
-    /// That of the output.
+    /// That of the result: after the operations, if there are any.
     pub fn layout(&self) -> &SurfaceLayout {
-        self.output().layout()
+        self.operations().map_or(self.output(), |operations| &operations.output).layout()
     }
 
     pub fn compose(&self) -> Option<&Compose> {
@@ -145,7 +163,12 @@ impl<'a> Plan<'a> {
 
     pub fn decode(&self, out: &mut [u8]) -> Outcome {
         let mut outcome = Ok(self.warnings.clone());
-        merge(&mut outcome, &each!(self, own => CodecPlan::decode(own, out)));
+        let decode = |out: &mut [u8]| each!(self, own => CodecPlan::decode(own, out));
+        let decoded = match self.operations() {
+            Some(operations) => operations.run_after(out, decode),
+            None => decode(out),
+        };
+        merge(&mut outcome, &decoded);
         outcome
     }
 }

@@ -1,6 +1,6 @@
 //! What to decode of an image, and into what form.
 
-use crate::{ChannelOrder, Result, SampleType, bail, ensure};
+use crate::{ChannelOrder, Channels, Filter, Fit, Icc, Result, SampleType, Voi, bail, ensure};
 
 /// A rectangle of pixels, counted from the picture's top left corner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,7 +44,8 @@ pub enum Colour {
 
 /// The choices for decoding one image. The default gives the whole picture in its native type.
 ///
-/// Make one with [`DecodeOptions::new`] and the `with_` methods.
+/// Make one with [`DecodeOptions::new`] and the `with_` methods. The *pixel operations* follow the pasting of
+/// tiles, in the order rescale, window, ICC profile, channels, resize. Then come scale, type and layout.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DecodeOptions {
@@ -68,6 +69,22 @@ pub struct DecodeOptions {
     pub scale: Vec<f32>,
     /// Terms added after scaling: none, one for all channels, or one for each.
     pub offset: Vec<f32>,
+    /// Apply each frame's slope and intercept, or its Modality LUT.
+    pub file_rescale: bool,
+    /// Apply the file's rescale and then this window.
+    pub voi: Option<Voi>,
+    /// Convert colours from the file's ICC profile, if it has one.
+    pub icc: Option<Icc>,
+    /// The channels to give, whatever the picture has.
+    pub channels: Option<Channels>,
+    /// The width and height to give, whatever the picture has.
+    pub resize: Option<(u32, u32)>,
+    /// How a resize weighs the samples.
+    pub filter: Filter,
+    /// What a resize does with a picture of another shape.
+    pub fit: Fit,
+    /// With a resize, read the smallest stored resolution that is large enough.
+    pub auto_reduce: bool,
 }
 
 impl Default for DecodeOptions {
@@ -83,6 +100,14 @@ impl Default for DecodeOptions {
             sample_type: None,
             scale: Vec::new(),
             offset: Vec::new(),
+            file_rescale: false,
+            voi: None,
+            icc: None,
+            channels: None,
+            resize: None,
+            filter: Filter::Bilinear,
+            fit: Fit::Stretch,
+            auto_reduce: false,
         }
     }
 }
@@ -190,6 +215,55 @@ impl DecodeOptions {
         };
         let (scale, offset) = (0..self.scale.len().max(self.offset.len()).max(1)).map(joined).unzip();
         Self { scale, offset, ..self }
+    }
+
+    /// Applies the file's rescale. Samples become `F32`, or an integer type that is set if it holds them exactly.
+    #[must_use]
+    pub fn with_file_rescale(self, file_rescale: bool) -> Self {
+        Self { file_rescale, ..self }
+    }
+
+    /// Applies the file's rescale and a window, and inverts `MONOCHROME1`. Samples go from 0 to 1 as `F32`,
+    /// or over all of `U8` or `U16` if that type is set.
+    #[must_use]
+    pub fn with_voi(self, voi: Voi) -> Self {
+        Self { voi: Some(voi), ..self }
+    }
+
+    /// Sets [`icc`](Self::icc).
+    #[must_use]
+    pub fn with_icc(self, icc: Icc) -> Self {
+        Self { icc: Some(icc), ..self }
+    }
+
+    /// Converts gray, palette, alpha, RGB and CMYK pictures to these channels.
+    #[must_use]
+    pub fn with_channels(self, channels: Channels) -> Self {
+        Self { channels: Some(channels), ..self }
+    }
+
+    /// Resizes pictures, and keeps their sample type.
+    #[must_use]
+    pub fn with_resize(self, width: u32, height: u32) -> Self {
+        Self { resize: Some((width, height)), ..self }
+    }
+
+    /// Sets the [`filter`](Self::filter), which also serves thumbnails and patches at a resolution.
+    #[must_use]
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// Sets the [`fit`](Self::fit).
+    #[must_use]
+    pub fn with_fit(self, fit: Fit) -> Self {
+        Self { fit, ..self }
+    }
+
+    /// Sets [`auto_reduce`](Self::auto_reduce), which is faster and gives other samples.
+    #[must_use]
+    pub fn with_auto_reduce(self, auto_reduce: bool) -> Self {
+        Self { auto_reduce, ..self }
     }
 
     /// One channel's scale and offset.

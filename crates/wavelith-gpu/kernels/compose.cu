@@ -4,16 +4,6 @@
 
 namespace {
 
-DEVICE u32 loadWord(const u8* from, u32 type) {
-  switch (type) {
-    case kSampleU8: return *from;
-    case kSampleI8: return *(const signed char*)from;
-    case kSampleI16: return *(const short*)from;
-    case kSampleU16: case kSampleF16: case kSampleBf16: return *(const u16*)from;
-    default: return *(const u32*)from;
-  }
-}
-
 DEVICE u32 sampleIndex(const ChannelSource& source, int axis, int pixel) {
   const u32 at = max(pixel + source.phase[axis], 0), step = source.step[axis];
   return min(step == 1 ? at : at / step, source.last[axis]);

@@ -3,6 +3,16 @@
 #pragma once
 #include "generated/shared.cuh"
 
+DEVICE u32 loadWord(const u8* from, u32 type) {
+  switch (type) {
+    case kSampleU8: return *from;
+    case kSampleI8: return *(const signed char*)from;
+    case kSampleI16: return *(const short*)from;
+    case kSampleU16: case kSampleF16: case kSampleBf16: return *(const u16*)from;
+    default: return *(const u32*)from;
+  }
+}
+
 DEVICE float floatOfWord(u32 type, u32 word) {
   return type == kSampleU32    ? float(word)
          : type == kSampleF32  ? __uint_as_float(word)
@@ -22,17 +32,24 @@ DEVICE void yccToRgb(const YccRange& ycc, u32& first, u32& second, u32& third) {
   first = channel(kCrInRed * cr), second = channel(kCbInGreen * cb + kCrInGreen * cr), third = channel(kCbInBlue * cb);
 }
 
+DEVICE u32 convertWord(const Target& target, const Channel& channel, u32 word) {
+  const float value = floatOfWord(target.native, word) * channel.scale + channel.offset;
+  return target.sample == kSampleF32 ? __float_as_uint(value) : target.sample == kSampleF16 ? halfBitsOf(value) : brainBitsOf(value);
+}
+
 template <int kChannels> DEVICE void convertWords(const Target& target, u32 (&words)[kChannels][kRun]) {
 #pragma unroll
   for (int c = 0; c < kChannels; c++)
 #pragma unroll
-    for (int i = 0; i < kRun; i++) {
-      const Channel& channel = target.channels[c];
-      const float value = floatOfWord(target.native, words[c][i]) * channel.scale + channel.offset;
-      words[c][i] = target.sample == kSampleF32   ? __float_as_uint(value)
-                    : target.sample == kSampleF16 ? halfBitsOf(value)
-                                                  : brainBitsOf(value);
-    }
+    for (int i = 0; i < kRun; i++) words[c][i] = convertWord(target, target.channels[c], words[c][i]);
+}
+
+DEVICE void storeOne(const Target& target, const Channel& channel, u32 x, u32 y, u32 word) {
+  if (target.converts) word = convertWord(target, channel, word);
+  u8* const to = global(channel.address) + y * channel.rowStride + x * channel.pixelStride;
+  if (target.size == 1) *to = word;
+  else if (target.size == 2) *(u16*)to = word;
+  else *(u32*)to = word;
 }
 
 // Four samples side by side, in one store.

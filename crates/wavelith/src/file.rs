@@ -7,6 +7,7 @@ use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNAT
 use wavelith_core::coding::Frame;
 use wavelith_core::{DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Result, bail, ensure, error};
 
+use crate::request::ToSrgb;
 use crate::{DecodedBatch, Decoder, Item};
 
 /// Nearly all headers lie in this many bytes at the start of a codestream.
@@ -20,6 +21,7 @@ pub(crate) struct Opened<'a> {
     pub container: Container<'a>,
     /// For each series, what its first sound frame says.
     infos: Vec<OnceLock<ImageInfo>>,
+    to_srgb: Vec<OnceLock<Result<ToSrgb>>>,
     /// [`Plan::cpu_rate`](wavelith_codecs::Plan::cpu_rate) of the first frame that was asked.
     pub cpu_rate: OnceLock<f64>,
 }
@@ -55,7 +57,7 @@ impl<'a> Opened<'a> {
             let container = Container::open(source, &head)?;
             (vec![OnceLock::new(); container.series.len()], container)
         };
-        Ok(Self { container, infos, cpu_rate: OnceLock::new() })
+        Ok(Self { to_srgb: vec![OnceLock::new(); infos.len()], container, infos, cpu_rate: OnceLock::new() })
     }
 
     /// Cuts a rectangle of a plane into parts of frames and gaps.
@@ -95,6 +97,18 @@ impl<'a> Opened<'a> {
         }
         info.icc_profile = self.container.metadata(series).icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
+    }
+
+    /// The largest reduction that a level's first frame allows. Small levels often allow fewer.
+    pub fn max_reduce(&self, level: &Level) -> Option<u8> {
+        let info = |frame| frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()?;
+        level.placed_frames().take(FRAMES_TO_TRY).find_map(info).map(|info| info.max_reduce)
+    }
+
+    /// The way from a series' ICC profile to sRGB, if it has a profile.
+    pub fn to_srgb(&self, series: usize) -> Result<Option<&ToSrgb>> {
+        let Some(profile) = &self.info(series)?.icc_profile else { return Ok(None) };
+        self.to_srgb[series].get_or_init(|| ToSrgb::of(profile)).as_ref().map(Some).map_err(Clone::clone)
     }
 
     pub fn level(&self, series: usize, level: usize) -> Result<&Level> {

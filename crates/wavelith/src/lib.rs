@@ -38,9 +38,9 @@ pub use image_hooks::register_image_hooks;
 pub use request::Item;
 pub use wavelith_container::{Format, Level, Metadata};
 pub use wavelith_core::{
-    Backend, ChannelLayout, ChannelOrder, Codec, Colour, ColourEvidence, ColourSpace, ComponentInfo,
-    DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Region, Result, Sample,
-    SampleType, SurfaceLayout,
+    Backend, ChannelLayout, ChannelOrder, Channels, Codec, Colour, ColourEvidence, ColourSpace,
+    ComponentInfo, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Filter, Fit, Icc,
+    ImageInfo, Region, Result, Sample, SampleType, SurfaceLayout, Voi,
 };
 pub use wavelith_cuda as cuda;
 pub use wavelith_gpu::{

@@ -33,11 +33,14 @@ impl<'o> Canvas<'o> {
     }
 
     /// Copies the pixels of `image` from `[x, y]` on to `to`. Past its edges, the image repeats its last
-    /// column and row. It has the canvas's channels, type and order.
-    pub fn paste(&self, image: &DecodedImage, [x, y]: [u32; 2], to: Region) -> Result<()> {
+    /// column and row. It has the canvas's type and order, and its channels go to those from `channel` on.
+    /// If they are interleaved, it has all of them.
+    pub fn paste(&self, image: &DecodedImage, [x, y]: [u32; 2], channel: usize, to: Region) -> Result<()> {
         // Interleaved channels are copied as one plane.
         let planes = if self.layout.order() == ChannelOrder::Last { 1 } else { self.layout.channels().len() };
-        for (from, place) in image.layout().channels().iter().zip(self.layout.channels()).take(planes) {
+        for (from, place) in
+            image.layout().channels().iter().zip(&self.layout.channels()[channel..]).take(planes)
+        {
             let pixel_len = from.pixel_stride;
             let row_len = to.width as usize * pixel_len;
             let start = place.offset + to.y as usize * place.row_stride + to.x as usize * pixel_len;

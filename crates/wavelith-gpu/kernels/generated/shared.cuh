@@ -110,6 +110,57 @@ struct EraseArgs {
 };
 static_assert(sizeof(EraseArgs) == 40, "");
 
+constexpr u32 kOperateThreads = 128;
+constexpr u32 kOperateRows = 8;
+constexpr u32 kCurveLine = 0;
+constexpr u32 kCurveRamp = 1;
+constexpr u32 kCurveSigmoid = 2;
+constexpr u32 kCurveLookup = 3;
+constexpr float kMaxExponent = 60.0f;
+constexpr float kExp2Of6 = 0.0001540353f;
+constexpr float kExp2Of5 = 0.0013333558f;
+constexpr float kExp2Of4 = 0.009618129f;
+constexpr float kExp2Of3 = 0.05550411f;
+constexpr float kExp2Of2 = 0.2402265f;
+constexpr float kExp2Of1 = 0.6931472f;
+constexpr float kRedInGray = 0.29899597f;
+constexpr float kGreenInGray = 0.5870056f;
+constexpr float kBlueInGray = 0.11399841f;
+constexpr u32 kColourGrid = 52;
+constexpr u32 kWeightsHeader = 2;
+
+struct ToneCurve {
+  const float* entries;
+  u32 kind;
+  u32 listStride;
+  float start;
+  float gain;
+};
+static_assert(sizeof(ToneCurve) == 24, "");
+
+struct OperateTask {
+  u64 picks[4];
+  u64 rowStride;
+  u64 weights[2];
+  const float* colours;
+  ToneCurve curves[6];
+  Target target;
+  u32 strides[2];
+  u32 width;
+  u32 height;
+  u32 firstGroup;
+  u32 pixelStride;
+  float range[2];
+  float full;
+  float toGrid;
+  float padding[3];
+  u8 sourceType;
+  u8 pickCount;
+  u8 curveCount;
+  u8 rounds;
+};
+static_assert(sizeof(OperateTask) == 368, "");
+
 constexpr u32 kBlockThreads = 128;
 constexpr u32 kAssembleThreads = 256;
 constexpr u8 kBypass = 1;

@@ -15,6 +15,7 @@ use crate::stages::{Stages, pixels};
 pub struct Engine {
     pub stages: Stages,
     pub pixels: pixels::Programs,
+    pub operator: pixels::operate::Operator,
     pub lanes: Lanes,
     /// All uploads queue here, where no kernel holds them up.
     pub uploads: Stream,

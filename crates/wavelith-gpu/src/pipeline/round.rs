@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
-use wavelith_codecs::batch::{self, Paste, check_fits, pastes_of};
+use wavelith_codecs::batch::{self, Paste, Pasted, check_fits, pastes_of};
 use wavelith_core::outcome::Outcome;
-use wavelith_core::{Error, Result, SurfaceLayout, ensure};
+use wavelith_core::{Error, Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
 use super::bundle::{Bundle, Image};
@@ -48,8 +48,8 @@ pub enum Sink<'s> {
     Own,
     /// Each plan's to the slot of the same number.
     Slots(&'s CudaBatchDestination),
-    /// Each plan's in rectangles, to images that lie in `buffer`.
-    Pastes { pastes: &'s [Paste], images: &'s [Option<Surface<'s>>], buffer: &'s CudaDeviceBuffer },
+    /// Each plan's in rectangles, to images that lie in `buffers`.
+    Pastes { pastes: &'s [Paste], images: &'s [Option<Surface<'s>>], buffers: &'s [CudaDeviceBuffer] },
 }
 
 /// Where one plan of a round went.
@@ -60,8 +60,8 @@ pub enum Whereabouts {
     Sink,
     /// To new memory.
     Own(CudaDestination),
-    /// Nowhere yet: it is an image of this layout, which tiles will make.
-    Pasted(SurfaceLayout),
+    /// Nowhere yet: it is an image that tiles will make.
+    Pasted(Pasted),
 }
 
 /// What the host knows of one plan of a round.
@@ -186,10 +186,11 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
 }
 
 impl Round<'_> {
-    /// The bytes that hold a plan's samples between two kernels: what its stage asks for, and then its
-    /// output if only rectangles of that are wanted.
+    /// The bytes that hold a plan's samples between two kernels: what its stage asks for, and then the codec's
+    /// output unless that is the result.
     fn held_bytes(&self, plan: &CudaDecodePlan, assigned: &Assigned) -> [usize; 2] {
-        let output = if matches!(self.sink, Sink::Pastes { .. }) { plan.layout().byte_len() } else { 0 };
+        let is_held = matches!(self.sink, Sink::Pastes { .. }) || plan.plan.operations().is_some();
+        let output = if is_held { plan.plan.output().layout().byte_len() } else { 0 };
         [assigned.needs.held, output].map(|len| len.next_multiple_of(ALIGNMENT))
     }
 
@@ -200,8 +201,9 @@ impl Round<'_> {
             Sink::Own => {}
             Sink::Slots(destination) => check_fits(layout, destination.layout().image())?,
             Sink::Pastes { pastes, images, .. } => {
-                let fits =
-                    |paste: &Paste| images[paste.image].is_some_and(|image| image.takes(layout, paste.to));
+                let fits = |paste: &Paste| {
+                    images[paste.image].is_some_and(|image| image.takes(layout, paste.channel, paste.to))
+                };
                 ensure!(
                     pastes_of(pastes, index).iter().all(fits),
                     Corrupt,
@@ -228,12 +230,12 @@ impl Round<'_> {
                 entry.faults = plan.borrow().assigned()?.faults;
                 Ok(Some((plan, words)))
             }
-            batch::Image::Pasted(layout, warnings) => {
+            batch::Image::Pasted(pasted, warnings) => {
                 if let Sink::Slots(destination) = self.sink {
-                    check_fits(&layout, destination.layout().image())?;
+                    check_fits(pasted.layout(), destination.layout().image())?;
                 }
                 entry.outcome = Ok(warnings);
-                entry.whereabouts = Whereabouts::Pasted(layout);
+                entry.whereabouts = Whereabouts::Pasted(pasted);
                 Ok(None)
             }
         }
@@ -333,12 +335,15 @@ impl Round<'_> {
         wave: &Mutex<Wave>,
     ) -> Result<()> {
         let engine = self.engine;
-        let (output, own) = match self.sink {
-            Sink::Own => allocate_images(&engine.pool, plans.iter().map(|one| one.plan.layout()))?,
-            Sink::Slots(slots) => {
-                (slots.slots(plans[0].index..plans[plans.len() - 1].index + 1)?, Vec::new())
+        let mut own = Vec::new();
+        let outputs = match self.sink {
+            Sink::Own => {
+                let buffer;
+                (buffer, own) = allocate_images(&engine.pool, plans.iter().map(|one| one.plan.layout()))?;
+                vec![buffer]
             }
-            Sink::Pastes { buffer, .. } => (buffer.clone(), Vec::new()),
+            Sink::Slots(slots) => vec![slots.slots(plans[0].index..plans[plans.len() - 1].index + 1)?],
+            Sink::Pastes { buffers, .. } => buffers.to_vec(),
         };
         let held_len = plans.iter().flat_map(|one| self.held_bytes(one.plan, one.assigned)).sum();
         let held = (held_len > 0).then(|| engine.pool.take(held_len)).transpose()?;
@@ -347,18 +352,25 @@ impl Round<'_> {
         let mut images = Vec::with_capacity(plans.len());
         for (at, &Admitted { index, plan, assigned }) in plans.iter().enumerate() {
             let [for_stage, for_output] = self.held_bytes(plan, assigned).map(|len| len as u64);
-            let surface = match self.sink {
+            let held_output = Surface { address: next_held + for_stage, layout: plan.plan.output().layout() };
+            let mut surface = match self.sink {
                 Sink::Own => own[at].surface(),
                 Sink::Slots(slots) => slots.surface(index),
                 Sink::Pastes { pastes, images, .. } => {
-                    let tile = Surface { address: next_held + for_stage, layout: plan.layout() };
                     for paste in pastes_of(pastes, index) {
-                        let image = images[paste.image].expect("the tile was admitted");
-                        bundle.pixels.paste(tile, paste.from, image, paste.to);
+                        bundle.pixels.paste(
+                            held_output,
+                            paste,
+                            images[paste.image].expect("the tile was admitted"),
+                        );
                     }
-                    tile
+                    held_output
                 }
             };
+            if let Some(operations) = plan.plan.operations() {
+                bundle.pixels.operate(engine, operations, held_output, surface)?;
+                surface = held_output;
+            }
             images.push(Image {
                 plan: &plan.plan,
                 work: &assigned.work,
@@ -381,7 +393,7 @@ impl Round<'_> {
         wave.stages.append(staged);
         wave.pixels.extend(pixels);
         wave.reads.append(&mut bundle.reads);
-        wave.outputs.extend(held.iter().chain([&output]).map(CudaDeviceBuffer::write_access));
+        wave.outputs.extend(held.iter().chain(&outputs).map(CudaDeviceBuffer::write_access));
         wave.scratch = wave.scratch.max(scratch);
         wave.workspace += plans.iter().map(|one| one.assigned.needs.workspace).sum::<usize>();
         Ok(())

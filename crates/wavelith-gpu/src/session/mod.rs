@@ -67,6 +67,7 @@ impl CudaDecoderSession {
         Ok(Self(Arc::new(Engine {
             stages: Stages::default(),
             pixels: pixels::Programs::load(context)?,
+            operator: Default::default(),
             lanes: Lanes::new(context, (info.total_memory / 4).min(16 << 30))?,
             uploads: Stream::new(context)?,
             downloads: Stream::new(context)?,

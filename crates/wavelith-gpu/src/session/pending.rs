@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles};
 use wavelith_core::outcome::{Outcome, merge};
 use wavelith_core::{Error, Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
@@ -10,10 +10,10 @@ use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
 use crate::memory::allocate_images;
 use crate::pipeline::engine::Engine;
 use crate::pipeline::round::{self, Queued, Sink, Whereabouts};
-use crate::pipeline::wave::Launched;
+use crate::pipeline::wave::{Launched, Wave};
 use crate::stages::Faults;
-use crate::stages::pixels::erase;
 use crate::stages::pixels::shared::{FATAL, KNOWN_TO_FAIL, Suspect};
+use crate::stages::pixels::{Tasks, erase};
 use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, plan};
 
 /// A round's status words, on the device or on their way back, and the images that depend on them.
@@ -72,7 +72,7 @@ impl<'e> Enqueuer<'e> {
     /// Gives the pasted images new memory, and returns all of it.
     fn allocate_pasted(&mut self) -> Result<CudaDeviceBuffer> {
         let layouts = self.whereabouts.iter().filter_map(|image| match image {
-            Whereabouts::Pasted(layout) => Some(layout),
+            Whereabouts::Pasted(pasted) => Some(pasted.layout()),
             _ => None,
         });
         let (buffer, images) = allocate_images(&self.engine.pool, layouts)?;
@@ -81,18 +81,39 @@ impl<'e> Enqueuer<'e> {
         Ok(buffer)
     }
 
-    /// Queues the second round.
+    /// Queues the second round, and the operations that wait for it.
     fn tiles<'a>(&mut self, tiles: &impl Tiles<'a>) -> Result<()> {
-        let buffer = match self.destination {
+        let engine = self.engine;
+        let operated =
+            self.whereabouts.iter().enumerate().filter_map(|(image, whereabouts)| match whereabouts {
+                Whereabouts::Pasted(Pasted::Source(operations)) => Some((image, operations.clone())),
+                _ => None,
+            });
+        let operated: Vec<_> = operated.collect();
+        let mut buffers = vec![match self.destination {
             Some(destination) => destination.buffer().clone(),
             None => self.allocate_pasted()?,
-        };
-        let images = self.whereabouts.iter().enumerate().map(|(index, image)| match image {
+        }];
+        let results = self.whereabouts.iter().enumerate().map(|(index, image)| match image {
             Whereabouts::Own(image) => Some(image.surface()),
             _ => self.destination.map(|destination| destination.surface(index)),
         });
+        let results: Vec<_> = results.collect();
+        let mut canvases = results.clone();
+        let mut sources = Vec::new();
+        if !operated.is_empty() {
+            let buffer;
+            (buffer, sources) =
+                allocate_images(&engine.pool, operated.iter().map(|(_, operations)| &operations.source))?;
+            buffers.push(buffer);
+        }
+        operated
+            .iter()
+            .zip(&sources)
+            .for_each(|((image, _), source)| canvases[*image] = Some(source.surface()));
+
         let pastes = tiles.pastes();
-        let sink = Sink::Pastes { pastes, images: &images.collect::<Vec<_>>(), buffer: &buffer };
+        let sink = Sink::Pastes { pastes, images: &canvases, buffers: &buffers };
         let tile = |index| tiles.plan(index).map(|tile| Image::Whole(plan::wrap(tile)));
         let Queued { entries, status, waves } =
             round::enqueue(self.engine, sink, false, &tiles.sizes(), tile)?;
@@ -103,8 +124,24 @@ impl<'e> Enqueuer<'e> {
             merge(&mut self.outcomes[paste.image], &tiles.named(paste.tile, &entry.outcome));
             verdicts.add(paste.image, paste.tile, entry.faults);
         }
-        self.rounds.push(verdicts);
         self.waves.extend(waves);
+
+        let mut tasks = Tasks::default();
+        for ((image, operations), source) in operated.iter().zip(&sources) {
+            tasks.operate(
+                engine,
+                operations,
+                source.surface(),
+                results[*image].expect("a pasted image has memory"),
+            )?;
+        }
+        let mut wave =
+            Wave { reads: buffers.split_off(1), outputs: vec![buffers[0].write_access()], ..Wave::default() };
+        if let Some(staged) = tasks.upload(engine, &mut wave.reads)? {
+            wave.pixels.push(staged);
+            self.waves.push(wave.launch(engine, &verdicts.status, 1.0)?);
+        }
+        self.rounds.push(verdicts);
         Ok(())
     }
 
@@ -164,7 +201,7 @@ impl Pending {
         let image = |index| {
             Ok(match batch.image(index)? {
                 Image::Whole(whole) => Image::Whole(plan::wrap(whole)),
-                Image::Pasted(layout, warnings) => Image::Pasted(layout, warnings),
+                Image::Pasted(pasted, warnings) => Image::Pasted(pasted, warnings),
             })
         };
         let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;

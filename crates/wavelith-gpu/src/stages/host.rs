@@ -19,7 +19,7 @@ pub struct Host;
 
 /// What the host decodes.
 fn components<'p>(plan: &'p Plan) -> &'p SurfaceLayout {
-    plan.compose().map_or(plan.layout(), |compose| compose.components.layout())
+    plan.compose().map_or(plan.output().layout(), |compose| compose.components.layout())
 }
 
 impl Stage for Host {

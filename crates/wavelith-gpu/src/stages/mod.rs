@@ -74,7 +74,7 @@ pub struct Assigned {
 
 impl Assigned {
     pub fn new(plan: &Plan) -> wavelith_core::Result<Self> {
-        let layout = plan.layout();
+        let layout = plan.output().layout();
         let check = |fits: bool| {
             ensure!(
                 fits,
@@ -91,10 +91,11 @@ impl Assigned {
     }
 }
 
-fn loaded<'s, S: Stage>(slot: &'s OnceLock<S>, context: &CudaContext) -> Result<&'s S> {
+/// What `load` has given for this slot. After a failure it is tried again.
+fn loaded<T>(slot: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T> {
     match slot.get() {
-        Some(stage) => Ok(stage),
-        None => S::load(context).map(|stage| slot.get_or_init(|| stage)),
+        Some(loaded) => Ok(loaded),
+        None => load().map(|loaded| slot.get_or_init(|| loaded)),
     }
 }
 
@@ -144,7 +145,8 @@ macro_rules! stages {
                     });
                     let own: Vec<_> = own.collect();
                     if !own.is_empty() {
-                        staged.$field.push(loaded(&self.$field, bundle.engine.context())?.write(bundle, &own)?);
+                        let stage = loaded(&self.$field, || $field::$stage::load(bundle.engine.context()))?;
+                        staged.$field.push(stage.write(bundle, &own)?);
                     }
                 )*
                 Ok(staged)
@@ -152,7 +154,7 @@ macro_rules! stages {
 
             pub fn launch(&self, wave: &mut Launcher, staged: Staged) -> Result<()> {
                 $(if !staged.$field.is_empty() {
-                    loaded(&self.$field, wave.engine.context())?.launch(wave, staged.$field)?;
+                    self.$field.get().expect("it has written").launch(wave, staged.$field)?;
                 })*
                 Ok(())
             }
@@ -164,6 +166,7 @@ macro_rules! stages {
                 Do not edit.\n#pragma once\n#include \"../portable.cuh\"\n"
                 .to_owned();
             pixels::shared::declare(&mut header);
+            pixels::operate::declare(&mut header);
             $($field::$stage::declare(&mut header);)*
             header
         }

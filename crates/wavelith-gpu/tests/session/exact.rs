@@ -202,3 +202,19 @@ fn any_strides_leave_the_padding_alone() {
     let gap = || prop::sample::select(vec![0usize, 0, 0, 1, 4]);
     runner(80).run(&(requests(), nestings, [gap(), gap(), gap()], gap()), check).unwrap();
 }
+
+#[test]
+fn bare_samples_go_up_in_their_own_type_and_are_converted_on_the_device() {
+    let session = session();
+    let mut frame = Frame::plain((0..32 * 8 * 3).map(|at| (at * 37 % 251) as u8).collect::<Vec<_>>());
+    frame.coding.compression = wavelith_core::coding::Compression::None;
+    frame.coding.samples = Some(wavelith_core::coding::SampleLayout::new(32, 8, 3, SampleType::U8));
+    let options = DecodeOptions::new().with_colour(Colour::Ycc).with_order(ChannelOrder::First);
+    let plan = wavelith_codecs::Plan::new(frame, &options.with_scale_offset(&[0.5], &[])).unwrap();
+    let plan = wavelith_gpu::plan::wrap(plan);
+    let image = session.decode_to_host(&plan).unwrap();
+    assert_exact(&image, &plan, "bare samples");
+    // Y, Cb and Cr of 0, 37 and 74 give a green of 70.
+    assert_eq!(image.channel::<f32>(1).unwrap().next(), Some(35.0));
+    assert_eq!(session.upload_cache_diagnostics().uploaded_bytes, 32 * 8 * 3);
+}

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use wavelith_codecs::Plan;
-use wavelith_codecs::batch::{BatchPlan, Image, Paste, Tiles};
+use wavelith_codecs::batch::{BatchPlan, Image, Paste, Pasted, Tiles};
 use wavelith_core::coding::{Compression, SampleLayout};
 use wavelith_core::{
     ChannelOrder, DenseCudaBatchLayout, ErrorKind, Region, SampleType, SurfaceLayout, error,
@@ -167,9 +167,13 @@ fn a_mosaic_pastes_and_fails_with_its_tiles() {
         (1, 0, [2, 0], right),
         (2, 1, [0, 0], right),
     ];
-    let pastes = pastes.map(|(tile, image, from, to)| Paste { tile, image, from, to });
+    let pastes = pastes.map(|(tile, image, from, to)| Paste { tile, image, from, channel: 0, to });
     let image = |index| {
-        if index < 2 { Ok(Image::Pasted(layout.clone(), Vec::new())) } else { Err(error!(Io, "unread")) }
+        if index < 2 {
+            Ok(Image::Pasted(Pasted::Result(layout.clone()), Vec::new()))
+        } else {
+            Err(error!(Io, "unread"))
+        }
     };
     let destination =
         session.allocate_batch_destination(DenseCudaBatchLayout::new(layout.clone(), 3).unwrap()).unwrap();

@@ -1,9 +1,11 @@
 //! Runs a batch on the current thread pool, into host memory.
 
+use std::sync::Arc;
+
 use rayon::prelude::*;
-use wavelith_codecs::batch::{BatchPlan, Image, Tiles, check_fits, pastes_of};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, check_fits, pastes_of};
 use wavelith_core::outcome::{FirstFailure, Outcome, merge};
-use wavelith_core::pixels::Canvas;
+use wavelith_core::pixels::{Canvas, Operations};
 use wavelith_core::{Backend, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, image};
 
 /// Decodes each image into memory of its own.
@@ -47,21 +49,42 @@ fn run<'a, 'p, P: Send>(
     places: &'p mut [P],
     memory: impl Fn(&'p mut P, &SurfaceLayout) -> Result<&'p mut [u8]> + Sync,
 ) -> Result<Vec<Outcome>> {
-    let start = |(index, place)| match batch.image(index)? {
+    let mut sources: Vec<Option<Unfinished>> = places.iter().map(|_| None).collect();
+    let started = places.par_iter_mut().zip(&mut sources).enumerate().with_max_len(1);
+    let started = started.map(|(index, (place, source))| match batch.image(index)? {
         Image::Whole(plan) => Ok((plan.decode(memory(place, plan.layout())?), None)),
-        Image::Pasted(layout, warnings) => {
+        Image::Pasted(Pasted::Result(layout), warnings) => {
             let bytes = memory(place, &layout)?;
             Ok((Ok(warnings), Some(Canvas::new(layout, bytes))))
         }
-    };
-    let started = places.par_iter_mut().enumerate().with_max_len(1).map(start);
+        Image::Pasted(Pasted::Source(operations), warnings) => {
+            let (layout, out) = (operations.source.clone(), memory(place, operations.output.layout())?);
+            let image = image::zeroed(layout.clone(), Backend::Cpu)?;
+            let source = source.insert(Unfinished { image, operations, out });
+            Ok((Ok(warnings), Some(Canvas::new(layout, source.image.as_bytes_mut()))))
+        }
+    });
     let (mut outcomes, canvases): (Vec<_>, Vec<_>) =
         started.map(|started| started.unwrap_or_else(|error| (Err(error), None))).unzip();
-    if canvases.iter().any(Option::is_some) {
-        let tiles = batch.tiles(outcomes.iter().map(Result::is_ok).collect())?;
-        paste(&tiles, &canvases, &mut outcomes);
+    if canvases.iter().all(Option::is_none) {
+        return Ok(outcomes);
     }
+    let tiles = batch.tiles(outcomes.iter().map(Result::is_ok).collect())?;
+    paste(&tiles, &canvases, &mut outcomes);
+    drop(canvases);
+    sources.into_par_iter().zip(&mut outcomes).for_each(|(source, outcome)| {
+        if let Some(Unfinished { image, operations, out }) = source.filter(|_| outcome.is_ok()) {
+            merge(outcome, &operations.run(image.as_bytes(), out).map(|()| Vec::new()));
+        }
+    });
     Ok(outcomes)
+}
+
+/// An image that tiles are pasted into, the operations that follow, and the place of their result.
+struct Unfinished<'p> {
+    image: DecodedImage,
+    operations: Arc<Operations>,
+    out: &'p mut [u8],
 }
 
 /// Decodes each tile and pastes it wherever it goes, so that a thread holds one tile at a time.
@@ -71,7 +94,7 @@ fn paste<'a>(tiles: &impl Tiles<'a>, canvases: &[Option<Canvas>], outcomes: &mut
         let image = DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode(out))?;
         for paste in pastes_of(tiles.pastes(), tile) {
             let canvas = canvases[paste.image].as_ref().expect("a pasted image has a canvas");
-            canvas.paste(&image, paste.from, paste.to)?;
+            canvas.paste(&image, paste.from, paste.channel, paste.to)?;
         }
         Ok(image.warnings().to_vec())
     };

@@ -4,16 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavelith_codecs::Plan;
-use wavelith_container::{Rect, Source};
+use wavelith_container::Source;
 use wavelith_core::coding::Frame;
-use wavelith_core::{DecodeOptions, Error, Result, SurfaceLayout, ensure};
+use wavelith_core::pixels::has_operations;
+use wavelith_core::{DecodeOptions, Result, SurfaceLayout};
 
-use super::window::Window;
+use super::choice::{Choice, Fill, Lowered};
 use crate::ImageFile;
 use crate::file::Opened;
-
-/// Patches may start this far from the picture, which keeps all arithmetic on them in range.
-const MAX_COORDINATE: u64 = 1 << 40;
 
 #[derive(Clone, Copy)]
 enum Origin<'a> {
@@ -34,15 +32,6 @@ impl std::fmt::Debug for Origin<'_> {
     }
 }
 
-/// Which part of a file an item stands for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Choice {
-    level: usize,
-    plane: Option<usize>,
-    frame: Option<usize>,
-    patch: Option<((i64, i64), (u32, u32))>,
-}
-
 /// One image to decode: where its file is, and which part of the file it is.
 ///
 /// Make one from a path, bytes or an [`ImageFile`] with `into()`. It only borrows, and nothing is
@@ -51,47 +40,14 @@ struct Choice {
 #[must_use]
 pub struct Item<'a> {
     origin: Origin<'a>,
-    choice: Choice,
-    fill: f64,
+    choice: Choice<'a>,
+    fill: Fill<'a>,
     options: Option<&'a DecodeOptions>,
-}
-
-/// An item that has been read and parsed.
-#[derive(Debug)]
-#[allow(clippy::large_enum_variant, reason = "a box would cost each of thousands of tiles an allocation")]
-pub(crate) enum Lowered<'a> {
-    /// One frame, which decodes straight into the output.
-    Frame(Plan<'a>),
-    /// Parts of frames, to be pasted together.
-    Window(Box<Window<'a>>),
-}
-
-impl Lowered<'_> {
-    pub fn layout(&self) -> &SurfaceLayout {
-        match self {
-            Self::Frame(plan) => plan.layout(),
-            Self::Window(window) => window.layout(),
-        }
-    }
-
-    /// The coded bytes that it holds now.
-    pub fn coded_len(&self) -> usize {
-        if let Self::Frame(plan) = self { plan.coded_len() } else { 0 }
-    }
-
-    /// The seconds that a GPU would save one thread.
-    pub fn gpu_saving(&self) -> f64 {
-        let rate = match self {
-            Self::Frame(plan) => plan.cpu_rate(),
-            Self::Window(window) => window.cpu_rate(),
-        };
-        self.layout().byte_len() as f64 / rate
-    }
 }
 
 impl<'a> Item<'a> {
     fn new(origin: Origin<'a>) -> Self {
-        Self { origin, choice: Choice::default(), fill: 0.0, options: None }
+        Self { origin, choice: Choice::default(), fill: Fill::All(0.0), options: None }
     }
 
     /// The file that takes up `len` bytes from `offset` in another, such as an archive.
@@ -107,6 +63,11 @@ impl<'a> Item<'a> {
     /// Chooses a plane. A file with several needs this or [`with_frame`](Self::with_frame).
     pub fn with_plane(self, plane: usize) -> Self {
         Self { choice: Choice { plane: Some(plane), ..self.choice }, ..self }
+    }
+
+    /// Chooses planes that become the channels of one image, in this order.
+    pub fn with_planes(self, planes: &'a [usize]) -> Self {
+        Self { choice: Choice { planes: Some(planes), ..self.choice }, ..self }
     }
 
     /// Chooses one stored codestream, uncropped: a DICOM frame, a TIFF tile or a CZI subblock.
@@ -128,7 +89,29 @@ impl<'a> Item<'a> {
 
     /// Sets the sample value, before any scaling, of pixels that no tile covers. The default is 0.
     pub fn with_fill(self, fill: f64) -> Self {
-        Self { fill, ..self }
+        Self { fill: Fill::All(fill), ..self }
+    }
+
+    /// Like [`with_fill`](Self::with_fill), with a value for each channel.
+    pub fn with_fill_colour(self, fill: &'a [f64]) -> Self {
+        Self { fill: Fill::Each(fill), ..self }
+    }
+
+    /// Gives the patch at `mpp` microns a pixel. Its corner is then in pixels of level 0, and its size in
+    /// pixels of the result. It is resized from the coarsest level that is fine enough, within 2%.
+    pub fn with_mpp(self, mpp: f64) -> Self {
+        Self { choice: Choice { mpp: Some(mpp), ..self.choice }, ..self }
+    }
+
+    /// States the microns a pixel of level 0, in place of what the file says.
+    pub fn with_source_mpp(self, mpp: f64) -> Self {
+        Self { choice: Choice { source_mpp: Some(mpp), ..self.choice }, ..self }
+    }
+
+    /// Shrinks the picture to fit in `size`, from the smallest stored resolution that is large enough.
+    /// It keeps its shape, and is never enlarged.
+    pub fn with_thumbnail(self, size: (u32, u32)) -> Self {
+        Self { choice: Choice { thumbnail: Some(size), ..self.choice }, ..self }
     }
 
     /// Uses these options in place of the ones given for the whole batch.
@@ -153,69 +136,22 @@ impl<'a> Item<'a> {
     pub(crate) fn lower(&self, batch_options: &'a DecodeOptions) -> Result<Lowered<'a>> {
         let options = self.options.unwrap_or(batch_options);
         let source = match self.origin {
-            Origin::File(file) => return self.lower_in(file.opened.clone(), file.series, options),
+            Origin::File(file) => {
+                return self.choice.lower(file.opened.clone(), file.series, self.fill, options);
+            }
             Origin::Bytes(bytes) => Source::borrowed(bytes),
             Origin::Path(path) => Source::open(path)?,
             Origin::Range(path, offset, len) => Source::open_range(path, offset, len)?,
         };
         // The commonest item is a whole codestream, whose headers need not be parsed twice.
-        if self.choice == Choice::default() && wavelith_codecs::recognises(&source.read_up_to(0, 16)?) {
+        if self.choice == Choice::default()
+            && !has_operations(options)
+            && wavelith_codecs::recognises(&source.read_up_to(0, 16)?)
+        {
             let plan = Plan::new(Frame::plain(source.read(0, source.byte_len())?), options)?;
             return Ok(Lowered::Frame(plan));
         }
-        self.lower_in(Arc::new(Opened::new(source)?), 0, options)
-    }
-
-    fn lower_in(
-        &self,
-        file: Arc<Opened<'a>>,
-        series: usize,
-        options: &'a DecodeOptions,
-    ) -> Result<Lowered<'a>> {
-        let Choice { level: level_index, plane, frame, patch } = self.choice;
-        let (level, planes) = (file.level(series, level_index)?, file.container.series[series].planes);
-        let window = |plane, area| {
-            let window = Window::new(file.clone(), (series, level_index), plane, area, self.fill, options)?;
-            Ok(Lowered::Window(Box::new(window)))
-        };
-        let inside = |(width, height)| {
-            let region = options.region_within(width, height)?;
-            Result::<_>::Ok(Rect::sized(region.x.into(), region.y.into(), region.width, region.height))
-        };
-        let whole_frame = |index| {
-            let named = |error: Error| match level.frames() {
-                1 => error,
-                _ => error.context(level.name_frame(index)),
-            };
-            match file.container.read_frame(level, index, u64::MAX).map_err(named)? {
-                Some(frame) => Plan::new(frame, options).map(Lowered::Frame).map_err(named),
-                None => window(None, inside(level.tile_size())?),
-            }
-        };
-        if let Some(frame) = frame {
-            let count = level.frames();
-            ensure!(frame < count, InvalidArgument, "there is no frame {frame}: the file has {count}");
-            ensure!(plane.is_none() && patch.is_none(), InvalidArgument, "a frame has no planes or patches");
-            return whole_frame(frame);
-        }
-        ensure!(plane.is_some() || planes == 1, InvalidArgument, "the file has {planes} planes: choose one");
-        let plane = plane.unwrap_or(0);
-        ensure!(plane < planes, InvalidArgument, "there is no plane {plane}: the file has {planes}");
-        let area = match patch {
-            None if level.is_untiled() => return whole_frame(plane),
-            None => inside((level.width(), level.height()))?,
-            Some(((x, y), (width, height))) => {
-                ensure!(options.region.is_none(), InvalidArgument, "give a patch or a region, not both");
-                ensure!(width > 0 && height > 0, InvalidArgument, "a patch of {width}x{height} is empty");
-                let near = x.unsigned_abs().max(y.unsigned_abs()) <= MAX_COORDINATE;
-                ensure!(near, InvalidArgument, "the corner ({x}, {y}) is out of range");
-                // From a pixel that reducing keeps, the reduced size depends only on the size.
-                let shift = options.reduce.min(32);
-                let kept = |at: i64| -(-at >> shift) << shift;
-                Rect::sized(kept(x), kept(y), width, height)
-            }
-        };
-        window(Some(plane), area)
+        self.choice.lower(Arc::new(Opened::new(source)?), 0, self.fill, options)
     }
 }
 

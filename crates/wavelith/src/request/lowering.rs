@@ -10,7 +10,7 @@ use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
 use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, bail, ensure};
 
 use super::Item;
-use super::item::Lowered;
+use super::choice::Lowered;
 use super::mosaic::Mosaic;
 use super::window::Window;
 
@@ -119,7 +119,7 @@ impl<'a> BatchPlan<'a> for Lowering<'_, 'a> {
             Lowered::Frame(plan) => Image::Whole(plan),
             Lowered::Window(window) => {
                 let window = self.windows[index].get_or_init(|| window);
-                Image::Pasted(window.layout().clone(), window.warnings.clone())
+                Image::Pasted(window.pasted.clone(), window.warnings.clone())
             }
         })
     }

@@ -19,6 +19,8 @@ struct Tile<'w, 'a> {
     window: &'w Window<'a>,
     frame: Option<usize>,
     part: Rect,
+    /// Where the channels of its plane start in the images.
+    channel: usize,
 }
 
 pub(crate) struct Mosaic<'w, 'a> {
@@ -36,16 +38,16 @@ impl<'w, 'a> Mosaic<'w, 'a> {
         let mut uses: Vec<(Tile, usize, Region)> = Vec::new();
         for (image, window) in windows {
             memory::reserve(&mut uses, window.pieces.len())?;
-            uses.extend(window.pieces.iter().map(|piece| {
+            uses.extend(window.pieces.iter().map(|&(channel, ref piece)| {
                 let (frame, part) = piece.frame.unzip();
                 (
-                    Tile { window, frame, part: part.unwrap_or(Rect::sized(0, 0, 1, 1)) },
+                    Tile { window, frame, part: part.unwrap_or(Rect::sized(0, 0, 1, 1)), channel },
                     image,
                     region(piece.area),
                 )
             }));
         }
-        let frame_of = |tile: &Tile| (tile.window.picture(), tile.frame);
+        let frame_of = |tile: &Tile| (tile.window.picture(), tile.frame, tile.channel);
         uses.par_sort_unstable_by_key(|(tile, image, _)| (frame_of(tile), *image));
 
         let mut mosaic = Self { tiles: Vec::new(), pastes: Vec::new(), interrupt };
@@ -57,7 +59,7 @@ impl<'w, 'a> Mosaic<'w, 'a> {
             let part = alike.iter().map(|(tile, ..)| tile.part).fold(first.part, Rect::union);
             mosaic.pastes.extend(alike.iter().map(|&(own, image, to)| {
                 let from = region(own.part.relative_to(part));
-                Paste { tile: mosaic.tiles.len(), image, from: [from.x, from.y], to }
+                Paste { tile: mosaic.tiles.len(), image, from: [from.x, from.y], channel: own.channel, to }
             }));
             memory::reserve(&mut mosaic.tiles, 1)?;
             mosaic.tiles.push(Tile { part, ..first });
@@ -81,8 +83,8 @@ impl<'a> Tiles<'a> for Mosaic<'_, 'a> {
 
     fn plan(&self, tile: usize) -> Result<Plan<'a>> {
         self.interrupt.check()?;
-        let Tile { window, frame, part } = self.tiles[tile];
-        frame.map_or_else(|| window.blank(), |frame| window.plan_part(frame, region(part)))
+        let Tile { window, frame, part, channel } = self.tiles[tile];
+        frame.map_or_else(|| window.blank(channel), |frame| window.plan_part(frame, region(part), channel))
     }
 
     fn name(&self, tile: usize) -> String {

@@ -1,30 +1,37 @@
 //! A rectangle of a picture, cut into parts of frames and gaps.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use half::f16;
 use wavelith_codecs::Plan;
+use wavelith_codecs::batch::Pasted;
 use wavelith_container::{Level, Piece, Rect};
 use wavelith_core::coding::{Coding, Compression, Frame, SampleLayout};
 use wavelith_core::output::Output;
 use wavelith_core::{
     Colour, DecodeOptions, ErrorKind, ImageInfo, Region, Result, SampleType, SurfaceLayout, ensure, error,
-    geometry,
+    geometry, memory,
 };
 
+use super::choice::Fill;
 use crate::file::Opened;
 
-/// A rectangle of one plane of one level.
+/// A rectangle of one level, in one plane or in several that become its channels.
 #[derive(Debug)]
 pub(crate) struct Window<'a> {
     file: Arc<Opened<'a>>,
     series: usize,
     level: usize,
-    options: &'a DecodeOptions,
+    options: Cow<'a, DecodeOptions>,
+    /// For all planes.
     output: Output,
-    /// The sample of the gaps, in the first of these bytes.
-    fill: [u8; 8],
-    pub pieces: Vec<Piece>,
+    /// Those of one plane.
+    channels: usize,
+    fill: Fill<'a>,
+    pub pasted: Pasted,
+    /// Each with the first channel of its plane.
+    pub pieces: Vec<(usize, Piece)>,
     pub warnings: Vec<String>,
 }
 
@@ -61,14 +68,14 @@ fn sample_bytes(value: f64, native: SampleType) -> Result<[u8; 8]> {
 }
 
 impl<'a> Window<'a> {
-    /// `area` is given before any reduction. With no plane, all of it is a gap.
+    /// `area` is given before any reduction. With no planes, all of it is a gap.
     pub fn new(
         file: Arc<Opened<'a>>,
         (series, level): (usize, usize),
-        plane: Option<usize>,
+        planes: &[usize],
         area: Rect,
-        fill: f64,
-        options: &'a DecodeOptions,
+        fill: Fill<'a>,
+        options: Cow<'a, DecodeOptions>,
     ) -> Result<Self> {
         let warnings = file.container.warnings(options.lenient)?;
         let info = file.info(series)?;
@@ -78,15 +85,43 @@ impl<'a> Window<'a> {
         let reduced = area.reduced(options.reduce);
         ensure!(!reduced.is_empty(), InvalidArgument, "nothing is left of the region after reducing");
         // This checks the size, so it comes before the pieces are listed.
-        let output = Output::new(native, &vec![(reduced.width(), reduced.height()); channels], options)?;
-        let pieces = match plane {
-            Some(plane) => file.cover(file.level(series, level)?, plane, area, options.reduce)?,
-            None => vec![Piece { area: reduced.relative_to(reduced), frame: None }],
-        };
-        let fill = sample_bytes(fill, native)?;
-        Ok(Self { file, series, level, options, output, fill, pieces, warnings })
+        let sizes = vec![(reduced.width(), reduced.height()); channels * planes.len().max(1)];
+        let output = Output::new(native, &sizes, &options)?;
+        let mut pieces = Vec::new();
+        for (index, &plane) in planes.iter().enumerate() {
+            let cover = file.cover(file.level(series, level)?, plane, area, options.reduce)?;
+            memory::reserve(&mut pieces, cover.len())?;
+            pieces.extend(cover.into_iter().map(|piece| (index * channels, piece)));
+        }
+        if planes.is_empty() {
+            pieces.push((0, Piece { area: reduced.relative_to(reduced), frame: None }));
+        }
+        let pasted = Pasted::Result(output.layout().clone());
+        Ok(Self { file, series, level, options, output, channels, fill, pasted, pieces, warnings })
     }
 
+    /// The bytes of a gap's pixel, in the plane that starts at `channel`.
+    fn fill_pixel(&self, channel: usize) -> Result<Vec<u8>> {
+        let (values, native) = (self.fill.values(), self.output.native());
+        let (given, all) = (values.len(), self.layout().channels().len());
+        // A colour also serves a picture whose alpha is to be dropped.
+        let fits =
+            given == 1 || given == all || (given, all) == (3, 4) && matches!(self.pasted, Pasted::Source(_));
+        ensure!(fits, InvalidArgument, "{given} fill values for {all} channel(s)");
+        let mut pixel = Vec::with_capacity(self.channels * native.size());
+        for channel in channel..channel + self.channels {
+            let value = *values.get(channel).unwrap_or(&values[0]);
+            pixel.extend_from_slice(&sample_bytes(value, native)?[..native.size()]);
+        }
+        Ok(pixel)
+    }
+
+    /// Fails if a gap could not be filled, even where there is none.
+    pub fn check_fill(&self) -> Result<()> {
+        self.fill_pixel(0).map(drop)
+    }
+
+    /// That of the pasted tiles.
     pub fn layout(&self) -> &SurfaceLayout {
         self.output.layout()
     }
@@ -103,32 +138,29 @@ impl<'a> Window<'a> {
     /// Whether a frame that is decoded for one serves the other too.
     pub fn decodes_like(&self, other: &Self) -> bool {
         let but_region = |options: &DecodeOptions| options.clone().with_region(Region::new(0, 0, 0, 0));
-        self.fill == other.fill
-            && (std::ptr::eq(self.options, other.options)
-                || but_region(self.options) == but_region(other.options))
+        self.fill.values() == other.fill.values()
+            && (self.options == other.options || but_region(&self.options) == but_region(&other.options))
     }
 
-    /// One pixel of the fill value, converted as the options say.
-    pub fn blank(&self) -> Result<Plan<'a>> {
-        let sample_type = self.output.native();
-        let channels = self.layout().channels().len();
-        let samples = SampleLayout::new(1, 1, channels, sample_type);
+    /// One pixel of the fill value for the plane that starts at `channel`, converted as the options say.
+    pub fn blank(&self, channel: usize) -> Result<Plan<'a>> {
+        let samples = SampleLayout::new(1, 1, self.channels, self.output.native());
         let coding = Coding { compression: Compression::None, samples: Some(samples), ..Coding::default() };
-        let frame = Frame { coding, ..Frame::plain(self.fill[..sample_type.size()].repeat(channels)) };
-        let options = self.options.clone().with_region(Region::new(0, 0, 1, 1));
+        let frame = Frame { coding, ..Frame::plain(self.fill_pixel(channel)?) };
+        let options = self.options.as_ref().clone().with_region(Region::new(0, 0, 1, 1));
         Plan::new(frame, &options.with_reduce(0).with_colour(Colour::Unchanged))
     }
 
     /// Reads and plans a part of a frame, which is counted after the reduction. It is blank if the frame is
     /// absent, or is beyond repair and the options are lenient.
-    pub fn plan_part(&self, frame: usize, part: Region) -> Result<Plan<'a>> {
+    pub fn plan_part(&self, frame: usize, part: Region, channel: usize) -> Result<Plan<'a>> {
         use ErrorKind::{Corrupt, LimitExceeded, Truncated, UnknownFormat, Unsupported};
         let is_damage =
             |kind| matches!(kind, Corrupt | Truncated | UnknownFormat | Unsupported | LimitExceeded);
         match self.plan_stored(frame, part) {
-            Ok(stored) => stored.map_or_else(|| self.blank(), Ok),
+            Ok(stored) => stored.map_or_else(|| self.blank(channel), Ok),
             Err(error) if self.options.lenient && is_damage(error.kind()) => Ok(self
-                .blank()?
+                .blank(channel)?
                 .with_warning(format!("{} is left blank: {error}", self.level().name_frame(frame)))),
             Err(error) => Err(error),
         }
@@ -142,7 +174,7 @@ impl<'a> Window<'a> {
             return Ok(None);
         };
         needed.y -= first_row;
-        let options = self.options.clone().with_region(needed);
+        let options = self.options.as_ref().clone().with_region(needed);
         let plan = Plan::new(stored, &options).map_err(|error| match error.kind() {
             // The window has passed the same options, so only the frame's own size can be at fault.
             ErrorKind::InvalidArgument if reduce == 0 => {
@@ -151,13 +183,8 @@ impl<'a> Window<'a> {
             _ => error,
         })?;
         let (got, whole) = (plan.layout(), self.layout());
-        let wanted = SurfaceLayout::new(
-            part.width,
-            part.height,
-            whole.channels().len(),
-            whole.sample_type(),
-            whole.order(),
-        )?;
+        let wanted =
+            SurfaceLayout::new(part.width, part.height, self.channels, whole.sample_type(), whole.order())?;
         ensure!(got.holds_same_samples(&wanted), Corrupt, "it gives {got} where {wanted} is needed");
         Ok(Some(plan))
     }
@@ -165,7 +192,7 @@ impl<'a> Window<'a> {
     /// The bytes of output for which a GPU saves one thread a second, going by one frame of the file.
     pub fn cpu_rate(&self) -> f64 {
         let of_first = || {
-            let (frame, part) = self.pieces.iter().find_map(|piece| piece.frame)?;
+            let (frame, part) = self.pieces.iter().find_map(|(_, piece)| piece.frame)?;
             let rate = self.plan_stored(frame, region(part)).ok()??.cpu_rate();
             Some(self.file.cpu_rate.get_or_init(|| rate))
         };

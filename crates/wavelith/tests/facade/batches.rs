@@ -142,3 +142,26 @@ fn the_cpu_works_in_a_forked_child() {
     }
     assert_eq!(status, 0);
 }
+
+#[test]
+fn submitting_tiled_items_and_paths_neither_waits_nor_downloads() {
+    let Some(simulator) = cuda_sim::simulator() else { return };
+    let (slide, plain) = (path("slide.svs"), path("j2k/mq-rgb.j2k"));
+    let items = [Item::from(&slide), Item::from(&plain), Item::from(&slide).with_patch((-4, 9), (30, 20))];
+    let submit = |decoder: &Decoder| {
+        decoder.submit_batch(&items, &PLAIN)?.wait()?;
+        let mut submission = None;
+        let calls = simulator.calls(|| submission = Some(decoder.submit_batch(&items, &PLAIN)));
+        assert!(calls.contains(&"cuLaunchKernelEx"), "{calls:?}");
+        assert!(!calls.iter().any(|call| call.contains("Synchronize")), "{calls:?}");
+        // Only the status words of the two rounds come back.
+        assert_eq!(calls.iter().filter(|call| call.contains("DtoH")).count(), 2, "{calls:?}");
+        submission.unwrap()?.wait()
+    };
+    // The simulator logs the calls of one thread.
+    let images = GPU.clone().with_threads(1).interruptibly(submit, || false).unwrap();
+    for (image, item) in images.iter().zip(items) {
+        let image = GPU.session().unwrap().readback(image.as_ref().unwrap()).unwrap();
+        assert_eq!(image.as_bytes(), CPU.decode(item, &PLAIN).unwrap().as_bytes());
+    }
+}

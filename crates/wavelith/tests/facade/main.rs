@@ -6,6 +6,7 @@ mod containers;
 mod damage;
 #[cfg(feature = "image")]
 mod image_hooks;
+mod operations;
 mod patches;
 mod writers;
 

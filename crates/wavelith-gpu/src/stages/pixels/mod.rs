@@ -1,6 +1,8 @@
-//! What follows every codec: composing channels, pasting rectangles, and zeros for images that failed.
+//! What follows every codec: composing channels, pasting rectangles, the pixel operations, and
+//! zeros for images that failed.
 
 mod erase;
+pub mod operate;
 pub mod shared;
 mod surface;
 mod tasks;
@@ -20,19 +22,27 @@ kernels! {
     }
 }
 
-/// A bundle's work in each launch of `compose`: first whole images, and then pastes, which may read them.
-pub type Staged = [Slice; 2];
+/// A bundle's work in each launch: `compose` of whole images and then of pastes, and `operate`. Each may read
+/// what the one before has written.
+pub type Staged = [Slice; 3];
 
 /// Queues the tasks of a wave's bundles.
 pub fn launch(wave: &mut Launcher, bundles: &[Staged]) -> Result<()> {
     if bundles.is_empty() {
         return Ok(());
     }
+    let engine = wave.engine;
     let mut slices = Slices::default();
-    let launches = [0, 1].map(|launch| slices.add(bundles.iter().map(|bundle| bundle[launch])));
+    let [whole, pastes, operations] =
+        [0, 1, 2].map(|launch| slices.add(bundles.iter().map(|bundle| bundle[launch])));
     let [table] = wave.upload([slices.bytes()], &[])?;
-    launches.into_iter().try_for_each(|tasks| {
+    for tasks in [whole, pastes] {
         let (config, args) = tasks.launch(table, wave.scratch, COMPOSE_THREADS, 1);
-        wave.launch_to_output(&wave.engine.pixels.compose, config, args)
-    })
+        wave.launch_to_output(&engine.pixels.compose, config, args)?;
+    }
+    let (config, args) = operations.launch(table, wave.scratch, operate::OPERATE_THREADS, 1);
+    if config.grid.volume() > 0 {
+        wave.launch_to_output(&engine.operator.programs(engine.context())?.operate, config, args)?;
+    }
+    Ok(())
 }

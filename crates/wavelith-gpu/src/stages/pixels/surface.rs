@@ -16,17 +16,17 @@ pub struct Surface<'a> {
 }
 
 impl Surface<'_> {
-    /// Whether pixels of `tile` can be pasted at `place`.
-    pub fn takes(&self, tile: &SurfaceLayout, place: Region) -> bool {
+    /// Whether pixels of `tile` can be pasted at `place`, in the channels from `channel` on.
+    pub fn takes(&self, tile: &SurfaceLayout, channel: usize, place: Region) -> bool {
         let ends_within = |start: u32, len, size| start.checked_add(len).is_some_and(|end| end <= size);
         let fits = |(own, other): (&ChannelLayout, &ChannelLayout)| {
             ends_within(place.x, place.width, own.width)
                 && ends_within(place.y, place.height, own.height)
                 && other.width.min(other.height) > 0
         };
-        let (own, others) = (self.layout.channels(), tile.channels());
+        let (own, others) = (self.layout.channels().get(channel..).unwrap_or_default(), tile.channels());
         self.layout.sample_type() == tile.sample_type()
-            && own.len() == others.len()
+            && own.len() >= others.len()
             && own.iter().zip(others).all(fits)
     }
 

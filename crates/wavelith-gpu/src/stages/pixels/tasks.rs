@@ -1,19 +1,24 @@
-//! The tasks of the `compose` kernel.
+//! The tasks of the `compose` and `operate` kernels.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use bytemuck::{Zeroable, cast_slice};
+use wavelith_codecs::batch::Paste;
 use wavelith_core::Region;
 use wavelith_core::output::Output;
-use wavelith_core::pixels::Compose;
+use wavelith_core::pixels::{Compose, Operations, Table};
 use wavelith_cuda::{CudaDeviceBuffer, Result};
 
+use super::operate::{self, OperateTask};
 use super::shared::{COMPOSE_RUNS, ChannelSource, ComposeTask, RUN, Slice};
 use super::{Staged, Surface, groups};
 use crate::pipeline::engine::Engine;
 
 const WHOLE: usize = 0;
 const PASTES: usize = 1;
+const OPERATIONS: usize = 2;
 
 /// A channel as it is, from pixel `from` on. Past its edges, it repeats its last column and row.
 fn plain(surface: Surface, index: usize, from: [u32; 2]) -> ChannelSource {
@@ -36,7 +41,10 @@ fn plain(surface: Surface, index: usize, from: [u32; 2]) -> ChannelSource {
 pub struct Tasks {
     tasks: Vec<ComposeTask>,
     /// For each launch, the task of each thread block.
-    owners: [Vec<u32>; 2],
+    owners: [Vec<u32>; 3],
+    operations: Vec<OperateTask>,
+    /// The tables that those read, by their addresses on the host.
+    tables: HashMap<usize, CudaDeviceBuffer>,
     palettes: Vec<i32>,
     /// The tasks and channels that have a palette, which is counted from the first until the upload.
     with_palette: Vec<(usize, usize)>,
@@ -51,29 +59,46 @@ impl Tasks {
         self.tasks.push(ComposeTask { first_group: first_group as u32, ..task });
     }
 
-    fn copy_channels(
-        from: Surface,
-        start: [u32; 2],
-        to: Surface,
-        place: Region,
-        channels: Range<usize>,
-    ) -> ComposeTask {
+    fn copy_channels(from: Surface, paste: &Paste, to: Surface, channels: Range<usize>) -> ComposeTask {
+        let Paste { from: start, channel, to: place, .. } = *paste;
         let mut task = ComposeTask {
             width: place.width,
             height: place.height,
             source_type: from.layout.sample_type() as u8,
-            target: to.target(channels.clone(), [place.x, place.y], None),
+            target: to.target(channel + channels.start..channel + channels.end, [place.x, place.y], None),
             ..ComposeTask::zeroed()
         };
         task.sources.iter_mut().zip(channels).for_each(|(source, index)| *source = plain(from, index, start));
         task
     }
 
-    /// Copies pixels from `start` on to `place`, once all whole images are finished.
-    pub fn paste(&mut self, from: Surface, start: [u32; 2], to: Surface, place: Region) {
-        for channels in groups(to.layout.channels().len(), |_| true) {
-            self.push(PASTES, Self::copy_channels(from, start, to, place, channels));
+    /// Copies a rectangle of a tile, once all whole images are finished.
+    pub fn paste(&mut self, tile: Surface, paste: &Paste, to: Surface) {
+        for channels in groups(tile.layout.channels().len(), |_| true) {
+            self.push(PASTES, Self::copy_channels(tile, paste, to, channels));
         }
+    }
+
+    /// Makes a result from its source, once all pastes are finished.
+    pub fn operate(
+        &mut self,
+        engine: &Engine,
+        operations: &Operations,
+        from: Surface,
+        to: Surface,
+    ) -> Result<()> {
+        for group in &operations.groups {
+            let address = |table: &Table| match self.tables.entry(table.as_ptr().addr()) {
+                Entry::Occupied(known) => Ok(known.get().device_ptr()),
+                Entry::Vacant(new) => Ok(new.insert(engine.operator.table(engine, table)?).device_ptr()),
+            };
+            let (task, thread_blocks) = operate::task(operations, group, from, to, address)?;
+            let owners = &mut self.owners[OPERATIONS];
+            let first_group = owners.len() as u32;
+            owners.resize((first_group + thread_blocks) as usize, self.operations.len() as u32);
+            self.operations.push(OperateTask { first_group, ..task });
+        }
+        Ok(())
     }
 
     /// Copies an image to another layout of the same samples.
@@ -83,7 +108,8 @@ impl Tasks {
         for channels in
             groups(sizes.len(), |first| (first..first + 3).all(|index| whole(index) == whole(first)))
         {
-            self.push(WHOLE, Self::copy_channels(from, [0, 0], to, whole(channels.start), channels));
+            let all = Paste { tile: 0, image: 0, from: [0, 0], channel: 0, to: whole(channels.start) };
+            self.push(WHOLE, Self::copy_channels(from, &all, to, channels));
         }
     }
 
@@ -122,7 +148,7 @@ impl Tasks {
 
     /// Uploads the tasks, if there are any, and adds their memory to `reads`.
     pub fn upload(mut self, engine: &Engine, reads: &mut Vec<CudaDeviceBuffer>) -> Result<Option<Staged>> {
-        if self.tasks.is_empty() {
+        if self.tasks.is_empty() && self.operations.is_empty() {
             return Ok(None);
         }
         if !self.palettes.is_empty() {
@@ -132,11 +158,19 @@ impl Tasks {
                 .for_each(|&(task, index)| self.tasks[task].sources[index].palette += palettes);
             reads.push(buffer);
         }
-        let [whole, pastes] = &self.owners;
-        let (buffer, [tasks, whole_at, pastes_at]) =
-            engine.upload([cast_slice(&self.tasks), cast_slice(whole), cast_slice(pastes)])?;
-        reads.push(buffer);
-        let slice = |owners, list: &[u32]| Slice { tasks, owners, count: list.len() as u64 };
-        Ok(Some([slice(whole_at, whole), slice(pastes_at, pastes)]))
+        let [whole, pastes, operated] = self.owners.each_ref().map(|owners| cast_slice(owners));
+        let (buffer, [tasks, operations, owners @ ..]) = engine.upload([
+            cast_slice(&self.tasks),
+            cast_slice(&self.operations),
+            whole,
+            pastes,
+            operated,
+        ])?;
+        reads.extend(self.tables.into_values().chain([buffer]));
+        Ok(Some(std::array::from_fn(|launch| Slice {
+            tasks: if launch == OPERATIONS { operations } else { tasks },
+            owners: owners[launch],
+            count: self.owners[launch].len() as u64,
+        })))
     }
 }
