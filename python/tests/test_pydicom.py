@@ -72,3 +72,18 @@ def test_a_missing_colour_transform_is_warned_of():
     dataset, frame = holding("short-jp2c.jp2", "YBR_ICT")
     with pytest.warns(wavelith.DecodeWarning, match="colour="):
         same(read(dataset), wavelith.imread(frame))
+
+
+@pytest.mark.parametrize("name", ["jpeg_fragments", "jpeg_unused_bits", "jpegls_fragments", "jpeg_baseline"])
+def test_jpeg_and_jpeg_ls(name):
+    path = CONTAINERS.parent / f"dicom/{name}.dcm"
+    difference = read(pydicom.dcmread(path)).astype(int) - wavelith.imread(path)
+    assert np.abs(difference).max() <= (name == "jpeg_baseline")
+
+
+@pytest.mark.parametrize("name", ["implicit", "planar"])
+def test_rle(name):
+    dataset = pydicom.dcmread(CONTAINERS.parent / f"dicom/{name}.dcm")
+    wanted = dataset.pixel_array
+    dataset.compress(pydicom.uid.RLELossless, np.ascontiguousarray(wanted), encoding_plugin="pydicom")
+    same(read(dataset), wanted)

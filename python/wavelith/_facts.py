@@ -33,6 +33,12 @@ class Metadata:
 
     microns_per_pixel: tuple[float, float] | None
     """The width and height of a pixel of level 0."""
+    spacing: tuple[float, ...] | None = None
+    """The same in millimetres, and then the distance of slices if that is known."""
+    affine: tuple[tuple[float, ...], ...] | None = None
+    """The 4 x 4 matrix from (column, row, slice, 1) to millimetres in DICOM's patient coordinates (LPS)."""
+    windows: tuple[tuple[float, float], ...] | None = None
+    """The centre and width of each window of the first plane, in rescaled values."""
     photometric_interpretation: str | None
     """DICOM's, such as `MONOCHROME2`."""
     icc_profile: bytes | None = field(repr=False)

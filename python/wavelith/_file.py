@@ -128,6 +128,9 @@ class ImageFile:
         """What the container says about its pictures."""
         fields = self._file.metadata()
         fields["properties"] = dict(fields["properties"])
+        fields["spacing"] = fields["spacing"] and tuple(fields["spacing"])
+        fields["affine"] = fields["affine"] and tuple(map(tuple, fields["affine"]))
+        fields["windows"] = tuple(fields["windows"]) or None
         return Metadata(**fields)
 
     @property
@@ -204,7 +207,7 @@ class ImageFile:
 
 
 def open(source: Source | IO[bytes], *, series: int = 0) -> ImageFile:
-    """Open a file of any supported format, which is told by its content. Only headers are read."""
+    """Open a file of any supported format, which is told by its content, or a DICOM folder. Only headers are read."""
     return ImageFile(source, series=series)
 
 

@@ -4,10 +4,11 @@ wavelith.pydicom.register()
 pixels = pydicom.pixels.pixel_array("ct.dcm", decoding_plugin="wavelith")
 """
 
+import struct
 import warnings
 
 import numpy as np
-from pydicom import uid
+from pydicom import encaps, uid
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
 from ._decoder import Decoder
@@ -18,10 +19,12 @@ __all__ = ["register"]
 
 LABEL = "wavelith"
 
+_JPEG_2000 = [uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K]
+_JPEG = [uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1]
+_JPEG_LS = [uid.JPEGLSLossless, uid.JPEGLSNearLossless]
+
 # pydicom reads this and `is_available` from a plug-in's module.
-DECODER_DEPENDENCIES = dict.fromkeys(
-    [uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K], ("wavelith",)
-)
+DECODER_DEPENDENCIES = dict.fromkeys([*_JPEG_2000, *_JPEG, *_JPEG_LS, uid.RLELossless], ("wavelith",))
 
 _decoder: Decoder | str = "cpu"
 
@@ -31,7 +34,7 @@ def is_available(syntax: str) -> bool:
 
 
 def register(decoder: Decoder | str = "cpu") -> None:
-    """Add the plug-in `wavelith` for the five JPEG 2000 and HTJ2K transfer syntaxes.
+    """Add the plug-in `wavelith` for the transfer syntaxes of JPEG 2000, HTJ2K, JPEG, JPEG-LS and RLE.
 
     pydicom tries the plug-ins that it had before first, unless `decoding_plugin="wavelith"` is given.
     Calling this again only changes the decoder.
@@ -47,6 +50,9 @@ def _stays_ycc(src: bytes, runner: DecodeRunner) -> bool:
     """Whether to hand over YCbCr for pydicom to convert. If not, relabel the frame as the RGB that it becomes."""
     if runner.samples_per_pixel < 3:
         return False
+    # Of these, pydicom has already weighed the tag against the markers.
+    if runner.transfer_syntax not in _JPEG_2000:
+        return True
     tag = runner.photometric_interpretation
     frame = info(src)
     transformed = frame.colour_evidence == "transform"
@@ -64,7 +70,21 @@ def _stays_ycc(src: bytes, runner: DecodeRunner) -> bool:
     return False
 
 
+def _as_file(src: bytes, runner: DecodeRunner) -> bytes:
+    """An RLE frame in a data set that says what it holds, since it has no header for that."""
+
+    def element(tag: int, value: bytes) -> bytes:
+        return struct.pack("<HHI", *divmod(tag, 0x10000), len(value)) + value
+
+    numbers = {0x02: runner.samples_per_pixel, 0x10: runner.rows, 0x11: runner.columns, 0x100: runner.bits_allocated}
+    header = b"".join(element(0x0028_0000 + tag, struct.pack("<H", number)) for tag, number in numbers.items())
+    fragments = encaps.encapsulate([src], has_bot=False)
+    return b"DICM" + element(0x0002_0010, uid.RLELossless.encode()) + header + element(0x7FE0_0010, fragments)
+
+
 def _decode_frame(src: bytes, runner: DecodeRunner) -> bytearray:
+    if runner.transfer_syntax == uid.RLELossless:
+        src = _as_file(src, runner)
     # pydicom itself corrects a sign that differs from the dataset's.
     pixels = imread(src, decoder=_decoder, colour="unchanged" if _stays_ycc(src, runner) else "auto")
     declared = (runner.rows, runner.columns, runner.samples_per_pixel)

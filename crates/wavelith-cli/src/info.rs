@@ -72,6 +72,9 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "frames": file.frames(),
         "series": all_series(file).map(|series| series_json(&series)).collect::<Value>(),
         "microns_per_pixel": metadata.microns_per_pixel,
+        "spacing": metadata.spacing,
+        "affine": metadata.affine,
+        "windows": Some(&metadata.windows).filter(|windows| !windows.is_empty()),
         "photometric_interpretation": metadata.photometric_interpretation,
         "rescale_slope": metadata.rescale(0).map(|[slope, _]| slope),
         "rescale_intercept": metadata.rescale(0).map(|[_, intercept]| intercept),
@@ -84,6 +87,11 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
 fn listed(items: impl Iterator<Item = impl Display>, count: usize) -> String {
     let shown: Vec<_> = items.take(MAX_LISTED).map(|item| item.to_string()).collect();
     shown.join(", ") + if count > MAX_LISTED { ", ..." } else { "" }
+}
+
+/// The numbers without the last digits, which are only rounding.
+fn joined(numbers: &[f64], separator: &str) -> String {
+    numbers.iter().map(|&number| (number as f32).to_string()).collect::<Vec<_>>().join(separator)
 }
 
 fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
@@ -138,12 +146,16 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
         row("series", format!("{more} more; --json lists them all"));
     }
     let metadata = file.metadata();
+    let windows = metadata.windows.iter().map(|[centre, width]| format!("centre {centre} width {width}"));
     let facts = [
         ("frames", contained.then(|| file.frames().to_string())),
         (
             "microns per pixel",
             metadata.microns_per_pixel.map(|[x, y]| format!("{} x {}", x as f32, y as f32)),
         ),
+        ("spacing", metadata.spacing.as_ref().map(|spacing| joined(spacing, " x ") + " mm")),
+        ("affine", metadata.affine.map(|rows| rows.map(|row| joined(&row, " ")).join("; "))),
+        ("windows", (!metadata.windows.is_empty()).then(|| listed(windows, metadata.windows.len()))),
         ("photometric", metadata.photometric_interpretation.clone()),
         (
             "rescale",

@@ -50,10 +50,6 @@ impl<'s, 'a> Fields<'s, 'a> {
         self.position = self.position.saturating_add(len);
     }
 
-    pub fn u16_le(&mut self) -> Result<u16> {
-        self.array().map(u16::from_le_bytes)
-    }
-
     pub fn u32_le(&mut self) -> Result<u32> {
         self.array().map(u32::from_le_bytes)
     }

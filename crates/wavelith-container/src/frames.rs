@@ -20,6 +20,11 @@ pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
     /// Finds a frame below `count()` without reading it. `None` if it is absent on purpose.
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>>;
 
+    /// The channels and type of the samples according to the container, even if no frame can be read.
+    fn stated(&self) -> Option<SampleLayout> {
+        None
+    }
+
     /// What the samples of a frame mean. Cheap after the first call.
     fn tones(&self, _source: &Source, _index: usize) -> Result<Tones> {
         Ok(Tones::default())
@@ -42,12 +47,14 @@ pub(crate) struct Located {
     coding: Coding,
     /// Why the rest of the bytes are missing, if they are.
     pub cut: Option<Error>,
+    /// What the ranges lie in, if that is not the container's source.
+    elsewhere: Option<Arc<Source<'static>>>,
 }
 
 impl Located {
     /// A frame without any bytes so far.
     pub fn new(coding: Coding) -> Self {
-        Self { ranges: Vec::new(), ends: None, coding, cut: None }
+        Self { ranges: Vec::new(), ends: None, elsewhere: None, coding, cut: None }
     }
 
     /// A frame in one range, of which a truncated file may hold only a part.
@@ -94,6 +101,13 @@ impl Located {
         rows.start
     }
 
+    /// The same frame, which was located in `source`: a file of a folder, or inflated bytes. If it was
+    /// already found to lie elsewhere, that holds.
+    pub fn within(mut self, source: &Arc<Source<'static>>) -> Self {
+        self.elsewhere.get_or_insert_with(|| source.clone());
+        self
+    }
+
     /// The bytes that the source holds.
     pub fn stored_len(&self) -> u64 {
         self.ranges.iter().map(|range| range.end - range.start).sum()
@@ -101,6 +115,7 @@ impl Located {
 
     /// Reads at most `limit` bytes. A frame in one range of borrowed bytes is not copied.
     pub fn read<'a>(self, source: &Source<'a>, limit: u64) -> Result<Frame<'a>> {
+        let source = self.elsewhere.as_deref().unwrap_or(source);
         let len = self.stored_len().min(limit);
         let is_whole = len == self.stored_len() && self.cut.is_none();
         let bytes = match &self.ranges[..] {

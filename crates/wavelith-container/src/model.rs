@@ -56,6 +56,13 @@ impl std::fmt::Display for Format {
 pub struct Metadata {
     /// The width and height of a pixel of level 0, in micrometres.
     pub microns_per_pixel: Option<[f64; 2]>,
+    /// The width and height of a pixel of level 0, and the distance of slices if that is known, in millimetres.
+    pub spacing: Option<Vec<f64>>,
+    /// The rows of the matrix that takes (column, row, slice, 1) to the centre of that voxel in DICOM's
+    /// patient coordinates: millimetres to the left, the back and the head.
+    pub affine: Option<[[f64; 4]; 4]>,
+    /// The centre and width of each window of the first plane, in rescaled values.
+    pub windows: Vec<[f64; 2]>,
     /// DICOM's Photometric Interpretation, such as `MONOCHROME2`.
     pub photometric_interpretation: Option<String>,
     /// The container's ICC profile.
@@ -154,7 +161,7 @@ impl Level {
 type Describe = Box<dyn Fn(&Source) -> Metadata + Send + Sync>;
 
 /// The names of the series that accompany a slide.
-const ASSOCIATED: [&str; 3] = ["label", "macro", "thumbnail"];
+pub(crate) const ASSOCIATED: [&str; 3] = ["label", "macro", "thumbnail"];
 
 /// Under which of the two numberings a [`Series`] can be chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +189,10 @@ pub struct Series {
     pub(crate) listed: Listed,
     /// The warning for those who read it without having chosen it, if it is only a part of a scene.
     pub partial: Option<String>,
+    /// What is irregular about its planes as a stack, such as uneven slices.
+    pub warnings: Vec<String>,
+    /// The series that it is a label or overview of, where a container may hold several slides.
+    pub(crate) owner: Option<usize>,
     /// Reads the metadata, when it is first asked for: each of many series may have a long profile.
     describe: Describe,
     metadata: OnceLock<Metadata>,
@@ -204,6 +215,8 @@ impl Series {
             plane_names,
             axes: Vec::new(),
             partial: None,
+            warnings: Vec::new(),
+            owner: None,
             describe: Box::new(describe),
             metadata: OnceLock::new(),
         }
@@ -280,6 +293,15 @@ impl<'a> Container<'a> {
         let is_scene = |&index: &usize| self.series[index].listed != Listed::AsSeries;
         let scenes: Vec<_> = (0..self.series.len()).filter(is_scene).collect();
         if scenes.is_empty() { vec![0] } else { scenes }
+    }
+
+    /// The indices of the label, macro and thumbnail that accompany a series.
+    pub fn associated(&self, series: usize) -> impl Iterator<Item = usize> {
+        let slide = self.series[series].owner.unwrap_or(series);
+        (0..self.series.len()).filter(move |&index| {
+            let Series { name, owner, .. } = &self.series[index];
+            ASSOCIATED.contains(&name.as_str()) && owner.is_none_or(|owner| owner == slide)
+        })
     }
 
     /// What the file says about one of its series.

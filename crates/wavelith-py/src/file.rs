@@ -28,6 +28,9 @@ struct Component {
 #[derive(IntoPyObject)]
 struct Metadata<'py> {
     microns_per_pixel: Option<(f64, f64)>,
+    spacing: Option<Vec<f64>>,
+    affine: Option<[[f64; 4]; 4]>,
+    windows: Vec<(f64, f64)>,
     photometric_interpretation: Option<String>,
     icc_profile: Option<Bound<'py, PyBytes>>,
     properties: Vec<(String, String)>,
@@ -120,6 +123,9 @@ impl File {
         let metadata = self.0.metadata();
         Metadata {
             microns_per_pixel: metadata.microns_per_pixel.map(Into::into),
+            spacing: metadata.spacing.clone(),
+            affine: metadata.affine,
+            windows: metadata.windows.iter().copied().map(Into::into).collect(),
             photometric_interpretation: metadata.photometric_interpretation.clone(),
             icc_profile: metadata.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
             properties: metadata.properties.clone(),

@@ -48,16 +48,28 @@ fn frame_info<'a>(read: impl Fn(u64) -> Result<Option<Frame<'a>>>) -> Result<Opt
 impl<'a> Opened<'a> {
     pub fn new(source: Source<'a>) -> Result<Self> {
         let head = source.read_up_to(0, SIGNATURE_LEN as u64)?;
-        let (infos, container) = if wavelith_codecs::recognises(&head) {
-            let info = frame_info(|limit| Ok(Some(Frame::plain(source.read_up_to(0, limit)?))))?;
-            let info = info.expect("a plain file's frame is not absent");
-            let container = Container::plain(source, info.width, info.height);
-            (vec![info.into()], container)
-        } else {
-            let container = Container::open(source, &head)?;
-            (vec![OnceLock::new(); container.series.len()], container)
-        };
-        Ok(Self { to_srgb: vec![OnceLock::new(); infos.len()], container, infos, cpu_rate: OnceLock::new() })
+        if !wavelith_codecs::recognises(&head) {
+            return Container::open(source, &head).map(Self::holding);
+        }
+        let info = frame_info(|limit| Ok(Some(Frame::plain(source.read_up_to(0, limit)?))))?;
+        let info = info.expect("a plain file's frame is not absent");
+        let container = Container::plain(source, info.width, info.height);
+        Ok(Self { infos: vec![info.into()], ..Self::holding(container) })
+    }
+
+    fn holding(container: Container<'a>) -> Self {
+        let infos = vec![OnceLock::new(); container.series.len()];
+        Self { to_srgb: vec![OnceLock::new(); infos.len()], container, infos, cpu_rate: OnceLock::new() }
+    }
+
+    /// Opens a path that [`Source::open`] has `refused`, if it is a folder of DICOM files.
+    pub fn folder(path: &Path, refused: Error) -> Result<Self> {
+        if !path.is_dir() {
+            return Err(refused);
+        }
+        let container = Container::open_folder(path)?;
+        let container = container.ok_or_else(|| refused.context("the folder holds no DICOM pictures"))?;
+        Ok(Self::holding(container))
     }
 
     /// Cuts a rectangle of a plane into parts of frames and gaps.
@@ -128,9 +140,12 @@ impl<'a> Opened<'a> {
     }
 }
 
-/// Opens a file of any supported format, which is told by its content. Only headers are read.
+/// Opens a file of any supported format, which is told by its content, or a folder of DICOM files. Only
+/// headers are read.
 pub fn open(path: impl AsRef<Path>) -> Result<ImageFile> {
-    ImageFile::new(Source::open(path.as_ref())?)
+    let path = path.as_ref();
+    let opened = Source::open(path).map_or_else(|refused| Opened::folder(path, refused), Opened::new)?;
+    Ok(ImageFile { opened: Arc::new(opened), series: 0 })
 }
 
 /// An open file, seen through one of its series: at first, series 0.

@@ -4,6 +4,7 @@ mod batches;
 mod colour;
 mod containers;
 mod damage;
+mod dicom;
 #[cfg(feature = "image")]
 mod image_hooks;
 mod operations;

@@ -2,65 +2,25 @@
 
 use std::sync::Arc;
 
-use wavelith_core::coding::Compression;
-use wavelith_core::{Result, bail, ensure, memory};
+use wavelith_core::{ErrorKind, Result, bail, ensure, memory};
 
+use super::elements::{Element, Encoding, UNDEFINED_LENGTH, tag};
+use super::tones::{StoredLut, StoredPalette, StoredTones};
 use crate::Source;
 use crate::fields::{Fields, decimal, length, text, unsigned};
 
 const MAX_DEPTH: usize = 64;
 pub(super) const MAX_FRAMES: usize = 1 << 24;
-/// The longest value that is kept, other than the ICC profile.
+/// The longest value that is kept. Tables and the ICC profile stay in the file.
 const MAX_VALUE_LEN: u32 = 1024;
+/// The longest value of a VR with a 16-bit length.
+const MAX_LIST_LEN: u32 = 1 << 16;
 /// The bytes of a Short String's 16 characters.
 const MAX_NAME_LEN: usize = 64;
 const MAX_PROFILE_LEN: u32 = 64 << 20;
-pub(super) const UNDEFINED_LENGTH: u32 = u32::MAX;
 
-/// Tags, with the group in the upper half.
-pub(super) mod tag {
-    pub const TRANSFER_SYNTAX: u32 = 0x0002_0010;
-    pub const MODALITY: u32 = 0x0008_0060;
-    pub const IMAGER_PIXEL_SPACING: u32 = 0x0018_1164;
-    pub const CONCATENATION_FRAME_OFFSET: u32 = 0x0020_9228;
-    pub const DIMENSION_ORGANIZATION: u32 = 0x0020_9311;
-    pub const PHOTOMETRIC: u32 = 0x0028_0004;
-    pub const FRAMES: u32 = 0x0028_0008;
-    pub const ROWS: u32 = 0x0028_0010;
-    pub const COLUMNS: u32 = 0x0028_0011;
-    pub const PIXEL_SPACING: u32 = 0x0028_0030;
-    pub const BITS_ALLOCATED: u32 = 0x0028_0100;
-    pub const BITS_STORED: u32 = 0x0028_0101;
-    pub const PIXEL_REPRESENTATION: u32 = 0x0028_0103;
-    pub const RESCALE_INTERCEPT: u32 = 0x0028_1052;
-    pub const RESCALE_SLOPE: u32 = 0x0028_1053;
-    pub const ICC_PROFILE: u32 = 0x0028_2000;
-    pub const PIXEL_MEASURES: u32 = 0x0028_9110;
-    pub const PIXEL_VALUE_TRANSFORMATION: u32 = 0x0028_9145;
-    pub const PIXEL_DATA_PROPERTIES: u32 = 0x0028_9443;
-    pub const Z_OFFSET: u32 = 0x0040_074A;
-    pub const TOTAL_COLUMNS: u32 = 0x0048_0006;
-    pub const TOTAL_ROWS: u32 = 0x0048_0007;
-    pub const OPTICAL_PATHS: u32 = 0x0048_0105;
-    pub const OPTICAL_PATH_ID: u32 = 0x0048_0106;
-    pub const OPTICAL_PATH_OF_FRAME: u32 = 0x0048_0207;
-    pub const PLANE_POSITION: u32 = 0x0048_021A;
-    pub const COLUMN_POSITION: u32 = 0x0048_021E;
-    pub const ROW_POSITION: u32 = 0x0048_021F;
-    pub const FOCAL_PLANES: u32 = 0x0048_0303;
-    pub const SEGMENT_OF_FRAME: u32 = 0x0062_000A;
-    pub const SEGMENT_NUMBER: u32 = 0x0062_000B;
-    pub const SHARED_GROUPS: u32 = 0x5200_9229;
-    pub const PER_FRAME_GROUPS: u32 = 0x5200_9230;
-    pub const EXTENDED_OFFSET_TABLE: u32 = 0x7FE0_0001;
-    pub const PIXEL_DATA: u32 = 0x7FE0_0010;
-    pub const ITEM: u32 = 0xFFFE_E000;
-    pub const ITEM_END: u32 = 0xFFFE_E00D;
-    pub const SEQUENCE_END: u32 = 0xFFFE_E0DD;
-}
-
-/// The sequences that describe this file's pixels. Others, such as the icon's, describe other images.
-const SEQUENCES: [u32; 9] = [
+/// The sequences that say which frame is which. Others, such as the icon's, describe other images.
+const NEEDED_SEQUENCES: [u32; 9] = [
     tag::PIXEL_MEASURES,
     tag::PIXEL_VALUE_TRANSFORMATION,
     tag::PIXEL_DATA_PROPERTIES,
@@ -72,34 +32,30 @@ const SEQUENCES: [u32; 9] = [
     tag::PER_FRAME_GROUPS,
 ];
 
-pub(super) struct Element {
-    pub tag: u32,
-    pub len: u32,
-    /// Whether the elements inside it, if any, have no VR field.
-    implicit_inside: bool,
+/// The sequences that the samples can be read without, so that a fault in one is passed over.
+const OPTIONAL_SEQUENCES: [u32; 6] = [
+    tag::POSITION_OF_FRAME,
+    tag::ORIENTATION_OF_FRAME,
+    tag::MODALITY_LUT,
+    tag::VOI_LUT,
+    tag::VOI_OF_FRAME,
+    tag::TOTAL_ORIGIN,
+];
+
+/// Where a frame lies in the patient, in millimetres.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Place {
+    /// The centre of the top left pixel.
+    pub position: Option<[f64; 3]>,
+    /// The directions along a row and down a column.
+    pub orientation: Option<[f64; 6]>,
 }
 
-impl Element {
-    pub fn read(fields: &mut Fields, implicit: bool) -> Result<Self> {
-        let tag = fields.u32_le()?.rotate_left(16);
-        let vr = fields.peek(2)?;
-        // Some writers slip into implicit VR; a length rarely looks like two capitals.
-        if implicit || tag >= tag::ITEM || !vr.iter().all(u8::is_ascii_uppercase) {
-            return Ok(Self { tag, len: fields.u32_le()?, implicit_inside: implicit });
-        }
-        let vr = fields.array::<2>()?;
-        let long = matches!(&vr, [b'O', _] | b"SQ" | b"SV" | b"UC" | b"UN" | b"UR" | b"UT" | b"UV");
-        let short_len = fields.u16_le()?;
-        let len = if long { fields.u32_le()? } else { short_len.into() };
-        Ok(Self { tag, len, implicit_inside: &vr == b"UN" })
-    }
-}
-
-/// What the functional groups say about one frame, or about all.
+/// What the functional groups say about one frame, or about all. Frames share what they do not restate.
 #[derive(Clone, Debug, Default)]
 pub(super) struct FrameFacts {
-    pub slope: Option<f64>,
-    pub intercept: Option<f64>,
+    pub tones: Arc<StoredTones>,
+    pub place: Arc<Place>,
     /// Counted from 1.
     pub column: Option<i32>,
     pub row: Option<i32>,
@@ -111,19 +67,22 @@ pub(super) struct FrameFacts {
 #[derive(Debug, Default)]
 pub(super) struct DataSet {
     /// The first value of each short element of interest.
-    values: Vec<(u32, Vec<u8>)>,
+    texts: Vec<(u32, String)>,
+    numbers: Vec<(u32, u32)>,
     pub shared: FrameFacts,
     pub per_frame: Vec<FrameFacts>,
-    /// Unstated in a file without the meta group.
-    pub compression: Compression,
     /// The identifiers in the Optical Path Sequence.
     pub optical_paths: Vec<Arc<str>>,
-    /// The width and height of a pixel in micrometres: in the patient, and on the detector.
-    pub pixel_spacing: Option<[f64; 2]>,
-    pub imager_pixel_spacing: Option<[f64; 2]>,
-    pub icc_profile: Option<Vec<u8>>,
-    /// The offset and length of the Extended Offset Table.
-    pub extended_offsets: Option<(u64, u32)>,
+    /// The width and height of a pixel in millimetres: in the patient, and on the detector.
+    pixel_spacing: Option<[f64; 2]>,
+    imager_pixel_spacing: Option<[f64; 2]>,
+    /// Where the frames of a dose lie along their normal.
+    pub grid_offsets: Vec<f64>,
+    pub palette: StoredPalette,
+    pub icc_profile: Option<Element>,
+    pub extended_offsets: Option<Element>,
+    /// The table whose sequence is being walked.
+    open_lut: StoredLut,
 }
 
 /// Whose facts the elements being walked are.
@@ -132,66 +91,82 @@ enum Scope {
     File,
     LastFrame,
     OpticalPaths,
+    Lut,
     Ignored,
 }
 
-/// A pixel's width and height from a spacing, which gives millimetres between rows and then columns.
-fn microns(spacing: &[u8]) -> Option<[f64; 2]> {
+/// The values of a Decimal String, up to the first that is no number.
+fn decimals(value: &[u8]) -> Vec<f64> {
+    text(value).split('\\').map_while(decimal).collect()
+}
+
+/// A pixel's width and height from a spacing, which gives the distance of rows and then of columns.
+fn pixel_size(spacing: &[u8]) -> Option<[f64; 2]> {
     let spacing = text(spacing);
     let (rows, columns) = spacing.split_once('\\')?;
-    Some([length(columns)? * 1e3, length(rows)? * 1e3])
+    Some([length(columns)?, length(rows)?])
 }
 
 impl DataSet {
-    /// Reads up to the Pixel Data and returns the offset of its first item. `compression` sees the
-    /// transfer syntax before anything that is encoded in it is read.
-    pub fn read(
-        source: &Source,
-        start: u64,
-        compression: fn(&str) -> Result<Compression>,
-    ) -> Result<(Self, u64)> {
-        let (mut set, mut fields) = (Self::default(), Fields::new(source, start));
+    /// Reads from the position of `fields` up to the pixel data, whose element it returns.
+    pub fn read(source: &Source, fields: &mut Fields, encoding: Encoding) -> Result<(Self, Element)> {
+        let mut set = Self::default();
         loop {
             source.check(fields.position, 0)?;
             ensure!(fields.remaining() > 0, UnknownFormat, "the DICOM file ends without any pixel data");
-            let element = Element::read(&mut fields, false)?;
-            if element.tag == tag::PIXEL_DATA {
-                let encapsulated = element.len == UNDEFINED_LENGTH;
-                ensure!(encapsulated, Unsupported, "the DICOM pixel data is uncompressed, not JPEG 2000");
-                return Ok((set, fields.position));
+            let element = Element::read(fields, encoding)?;
+            if matches!(element.tag, tag::PIXEL_DATA | tag::FLOAT_PIXEL_DATA | tag::DOUBLE_PIXEL_DATA) {
+                return Ok((set, element));
             }
-            set.visit(&mut fields, &element, Scope::File, 0)?;
-            if element.tag == tag::TRANSFER_SYNTAX {
-                set.compression = compression(&set.text(tag::TRANSFER_SYNTAX).unwrap_or_default())?;
-            }
+            set.visit(fields, &element, Scope::File, 0)?;
         }
     }
 
     fn visit(&mut self, fields: &mut Fields, element: &Element, scope: Scope, depth: usize) -> Result<()> {
         ensure!(element.tag != 0 || element.len != 0, Corrupt, "the DICOM data set runs into zeros");
+        let has_facts = !matches!(scope, Scope::Ignored | Scope::Lut);
+        if has_facts && OPTIONAL_SEQUENCES.contains(&element.tag) {
+            return self.visit_optional(fields, element, scope, depth + 1);
+        }
         // Where the order of the tiles is fixed, the megabytes that repeat it for each are passed over.
         let redundant = element.tag == tag::PER_FRAME_GROUPS && self.is_tiled_full();
-        let wanted = scope != Scope::Ignored && SEQUENCES.contains(&element.tag) && !redundant;
-        if wanted || element.len == UNDEFINED_LENGTH {
-            let inner = match element.tag {
-                _ if !wanted => Scope::Ignored,
-                tag::OPTICAL_PATHS => Scope::OpticalPaths,
-                _ => scope,
-            };
+        if has_facts && NEEDED_SEQUENCES.contains(&element.tag) && !redundant {
+            let inner = if element.tag == tag::OPTICAL_PATHS { Scope::OpticalPaths } else { scope };
             return self.visit_items(fields, element, inner, depth + 1);
         }
-        match element.tag {
-            _ if scope == Scope::Ignored => {}
-            tag::EXTENDED_OFFSET_TABLE => self.extended_offsets = Some((fields.position, element.len)),
-            tag::ICC_PROFILE if self.icc_profile.is_none() && element.len <= MAX_PROFILE_LEN => {
-                self.icc_profile = Some(fields.peek(element.len as usize)?.to_vec());
-            }
-            tag if (1..=MAX_VALUE_LEN).contains(&element.len) => {
-                self.keep(tag, fields.peek(element.len as usize)?, scope)?;
-            }
-            _ => {}
+        if element.len == UNDEFINED_LENGTH {
+            return self.visit_items(fields, element, Scope::Ignored, depth + 1);
         }
-        fields.skip(element.len.into());
+        if scope != Scope::Ignored && element.len > 0 {
+            self.keep(fields, element, scope)?;
+        }
+        fields.position = element.end();
+        Ok(())
+    }
+
+    fn visit_optional(
+        &mut self,
+        fields: &mut Fields,
+        sequence: &Element,
+        scope: Scope,
+        depth: usize,
+    ) -> Result<()> {
+        let is_lut = matches!(sequence.tag, tag::MODALITY_LUT | tag::VOI_LUT);
+        let walked = self.visit_items(fields, sequence, if is_lut { Scope::Lut } else { scope }, depth);
+        let mut lut = std::mem::take(&mut self.open_lut);
+        match walked {
+            Err(error) if sequence.len == UNDEFINED_LENGTH => return Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Truncated) => {
+                lut.fault = Some(error);
+            }
+            other => other?,
+        }
+        if sequence.len != UNDEFINED_LENGTH {
+            fields.position = sequence.end();
+        }
+        if is_lut {
+            Arc::make_mut(&mut self.facts_in(scope).tones).keep_lut(sequence.tag, lut);
+        }
         Ok(())
     }
 
@@ -199,24 +174,20 @@ impl DataSet {
         &mut self,
         fields: &mut Fields,
         sequence: &Element,
-        scope: Scope,
+        mut scope: Scope,
         depth: usize,
     ) -> Result<()> {
         ensure!(depth <= MAX_DEPTH, LimitExceeded, "DICOM sequences nest more than {MAX_DEPTH} deep");
-        let end_of = |fields: &Fields, len| {
-            if len == UNDEFINED_LENGTH { u64::MAX } else { fields.position + u64::from(len) }
-        };
         let per_frame = sequence.tag == tag::PER_FRAME_GROUPS && scope == Scope::File;
-        let sequence_end = end_of(fields, sequence.len);
-        while fields.position < sequence_end {
-            let item = Element::read(fields, true)?;
+        while fields.position < sequence.end() {
+            let item = Element::read(fields, sequence.encoding)?;
             match item.tag {
                 tag::SEQUENCE_END => break,
                 tag::ITEM => {}
                 other => bail!(Corrupt, "a DICOM sequence holds tag {other:08X} in place of an item"),
             }
             if scope == Scope::Ignored && item.len != UNDEFINED_LENGTH {
-                fields.skip(item.len.into());
+                fields.position = item.end();
                 continue;
             }
             if per_frame {
@@ -228,78 +199,164 @@ impl DataSet {
                 memory::reserve(&mut self.per_frame, 1)?;
                 self.per_frame.push(self.shared.clone());
             }
-            let item_end = end_of(fields, item.len);
-            while fields.position < item_end {
-                let element = Element::read(fields, sequence.implicit_inside)?;
+            while fields.position < item.end() {
+                let element = Element::read(fields, sequence.encoding)?;
                 if element.tag == tag::ITEM_END {
                     break;
                 }
                 self.visit(fields, &element, if per_frame { Scope::LastFrame } else { scope }, depth)?;
             }
+            // Tables after the first are alternatives.
+            if scope == Scope::Lut {
+                scope = Scope::Ignored;
+            }
         }
         Ok(())
     }
 
-    fn keep(&mut self, tag: u32, value: &[u8], scope: Scope) -> Result<()> {
-        let facts = match self.per_frame.last_mut() {
+    fn facts_in(&mut self, scope: Scope) -> &mut FrameFacts {
+        match self.per_frame.last_mut() {
             Some(facts) if scope == Scope::LastFrame => facts,
             _ => &mut self.shared,
-        };
-        let signed = || value.first_chunk().copied().map(i32::from_le_bytes);
-        let name = || text(&value[..value.len().min(MAX_NAME_LEN)]).into();
+        }
+    }
+
+    /// Notes where a long value is, or reads a short one.
+    fn keep(&mut self, fields: &mut Fields, element: &Element, scope: Scope) -> Result<()> {
+        let Element { tag, len, .. } = *element;
         match tag {
-            tag::RESCALE_SLOPE => facts.slope = decimal(&text(value)),
-            tag::RESCALE_INTERCEPT => facts.intercept = decimal(&text(value)),
+            tag::LUT_DESCRIPTOR if scope == Scope::Lut => self.open_lut.descriptor = Some(*element),
+            tag::LUT_DATA if scope == Scope::Lut => self.open_lut.data = Some(*element),
+            _ if scope == Scope::Lut => {}
+            tag::EXTENDED_OFFSET_TABLE => self.extended_offsets = Some(*element),
+            tag::ICC_PROFILE if len <= MAX_PROFILE_LEN => _ = self.icc_profile.get_or_insert(*element),
+            tag::PALETTE_DESCRIPTOR..=tag::BLUE_SEGMENTS => self.palette.keep(element),
+            tag::GRID_OFFSETS if len <= MAX_LIST_LEN => {
+                self.grid_offsets = decimals(fields.peek(len as usize)?)
+            }
+            _ if len <= MAX_VALUE_LEN => self.keep_value(element, fields.peek(len as usize)?, scope)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn keep_value(&mut self, element: &Element, value: &[u8], scope: Scope) -> Result<()> {
+        let tag = element.tag;
+        let number = |size: usize| Some(unsigned(value.get(..size)?, element.is_big_endian()) as u32);
+        let name = || text(&value[..value.len().min(MAX_NAME_LEN)]).into();
+        let facts = self.facts_in(scope);
+        match tag {
+            tag::RESCALE_SLOPE => Arc::make_mut(&mut facts.tones).slope = decimal(&text(value)),
+            tag::RESCALE_INTERCEPT => Arc::make_mut(&mut facts.tones).intercept = decimal(&text(value)),
+            tag::WINDOW_CENTRE => Arc::make_mut(&mut facts.tones).centres = decimals(value).into(),
+            tag::WINDOW_WIDTH => Arc::make_mut(&mut facts.tones).widths = decimals(value).into(),
+            tag::WINDOW_FUNCTION => Arc::make_mut(&mut facts.tones).keep_function(&text(value)),
+            tag::POSITION => Arc::make_mut(&mut facts.place).position = decimals(value).try_into().ok(),
+            tag::ORIENTATION => Arc::make_mut(&mut facts.place).orientation = decimals(value).try_into().ok(),
             tag::Z_OFFSET => facts.z = decimal(&text(value)),
-            tag::COLUMN_POSITION => facts.column = signed(),
-            tag::ROW_POSITION => facts.row = signed(),
-            tag::SEGMENT_NUMBER => facts.segment = value.first_chunk().copied().map(u16::from_le_bytes),
+            tag::COLUMN_POSITION => facts.column = number(4).map(u32::cast_signed),
+            tag::ROW_POSITION => facts.row = number(4).map(u32::cast_signed),
+            tag::SEGMENT_NUMBER => facts.segment = number(2).map(|number| number as u16),
             tag::OPTICAL_PATH_ID if scope == Scope::OpticalPaths => {
                 memory::reserve(&mut self.optical_paths, 1)?;
                 self.optical_paths.push(name());
             }
             tag::OPTICAL_PATH_ID => facts.optical_path = Some(name()),
-            tag::PIXEL_SPACING => self.pixel_spacing = self.pixel_spacing.or_else(|| microns(value)),
+            tag::PIXEL_SPACING => self.pixel_spacing = self.pixel_spacing.or_else(|| pixel_size(value)),
             tag::IMAGER_PIXEL_SPACING => {
-                self.imager_pixel_spacing = self.imager_pixel_spacing.or_else(|| microns(value));
+                self.imager_pixel_spacing = self.imager_pixel_spacing.or_else(|| pixel_size(value));
             }
-            tag::TRANSFER_SYNTAX
+            tag::IMAGE_TYPE
+            | tag::INSTANCE_UID
             | tag::MODALITY
-            | tag::CONCATENATION_FRAME_OFFSET
+            | tag::SERIES_DESCRIPTION
+            | tag::SLICE_THICKNESS
+            | tag::ECHO_NUMBER
+            | tag::SPACING_BETWEEN_SLICES
+            | tag::SERIES_UID
+            | tag::SERIES_NUMBER
+            | tag::INSTANCE_NUMBER
+            | tag::TEMPORAL_POSITION
+            | tag::CONCATENATION_UID
             | tag::DIMENSION_ORGANIZATION
             | tag::PHOTOMETRIC
             | tag::FRAMES
+            | tag::OBJECTIVE_POWER
+                if self.text(tag).is_none() =>
+            {
+                self.texts.extend(Some((tag, text(value))).filter(|(_, text)| !text.is_empty()));
+            }
+            tag::CONCATENATION_PARTS
+            | tag::CONCATENATION_FRAME_OFFSET
+            | tag::SAMPLES_PER_PIXEL
+            | tag::PLANAR_CONFIGURATION
             | tag::ROWS
             | tag::COLUMNS
             | tag::BITS_ALLOCATED
             | tag::BITS_STORED
+            | tag::HIGH_BIT
             | tag::PIXEL_REPRESENTATION
             | tag::TOTAL_COLUMNS
             | tag::TOTAL_ROWS
             | tag::FOCAL_PLANES
-                if self.value(tag).is_none() =>
+                if self.unsigned(tag).is_none() =>
             {
-                self.values.push((tag, value.to_vec()));
+                self.numbers.extend(number(value.len().min(4)).map(|number| (tag, number)));
             }
             _ => {}
         }
         Ok(())
     }
 
-    fn value(&self, tag: u32) -> Option<&[u8]> {
-        self.values.iter().find(|(found, _)| *found == tag).map(|(_, value)| &value[..])
-    }
-
     fn is_tiled_full(&self) -> bool {
-        self.text(tag::DIMENSION_ORGANIZATION).is_some_and(|kind| kind == "TILED_FULL")
+        self.text(tag::DIMENSION_ORGANIZATION) == Some("TILED_FULL")
     }
 
-    pub fn text(&self, tag: u32) -> Option<String> {
-        self.value(tag).map(text)
+    /// A value that is written as text, unless it is empty.
+    pub fn text(&self, tag: u32) -> Option<&str> {
+        self.texts.iter().find(|(found, _)| *found == tag).map(|(_, text)| text.as_str())
     }
 
     /// A US or UL value.
     pub fn unsigned(&self, tag: u32) -> Option<u32> {
-        self.value(tag).map(|value| unsigned(&value[..value.len().min(4)], false) as u32)
+        self.numbers.iter().find(|(found, _)| *found == tag).map(|&(_, number)| number)
+    }
+
+    /// An Integer String.
+    pub fn integer(&self, tag: u32) -> Option<i64> {
+        self.text(tag)?.parse().ok()
+    }
+
+    /// A width and a height, if neither is missing or 0.
+    pub fn size(&self, columns: u32, rows: u32) -> Option<(u32, u32)> {
+        self.unsigned(columns).zip(self.unsigned(rows)).filter(|&(x, y)| x > 0 && y > 0)
+    }
+
+    /// The size of the picture that the frames are tiles of, if they are.
+    pub fn total_size(&self) -> Option<(u32, u32)> {
+        self.size(tag::TOTAL_COLUMNS, tag::TOTAL_ROWS)
+    }
+
+    /// Whether the tiles state their own positions.
+    pub fn is_sparse(&self) -> bool {
+        self.per_frame.iter().any(|facts| facts.column.is_some())
+    }
+
+    pub fn is_signed(&self) -> bool {
+        self.unsigned(tag::PIXEL_REPRESENTATION) == Some(1)
+    }
+
+    /// The number, in its concatenation, of the first frame.
+    pub fn first_frame(&self) -> usize {
+        self.unsigned(tag::CONCATENATION_FRAME_OFFSET).unwrap_or(0) as usize
+    }
+
+    /// The width and height of a pixel in millimetres.
+    pub fn pixel_size(&self) -> Option<[f64; 2]> {
+        self.pixel_spacing.or(self.imager_pixel_spacing)
+    }
+
+    pub fn facts(&self, frame: usize) -> &FrameFacts {
+        self.per_frame.get(frame).unwrap_or(&self.shared)
     }
 }

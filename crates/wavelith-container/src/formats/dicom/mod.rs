@@ -1,126 +1,82 @@
-//! DICOM files (PS3.10) whose frames are JPEG 2000: a stack of frames, or the tiles of a slide.
+//! DICOM files (PS3.10), each a stack of frames or the tiles of a slide, and folders of such files.
 
 mod dataset;
-mod frames;
+mod elements;
+mod folder;
+mod fragments;
+mod geometry;
+mod header;
+mod instance;
+mod samples;
+mod syntax;
 mod tiling;
+mod tones;
 
 use std::sync::Arc;
 
-use wavelith_core::coding::{Coding, Compression};
-use wavelith_core::colour::DeclaredColour;
-use wavelith_core::output::Declared;
-use wavelith_core::{Result, SampleType, bail, ensure, error};
+use wavelith_core::{Error, Result, error};
 
-use self::dataset::{DataSet, FrameFacts, MAX_FRAMES, tag};
-use self::frames::Fragments;
+use self::dataset::{DataSet, FrameFacts};
+use self::geometry::{Pose, Volume};
+use self::header::first_element;
+use self::instance::Instance;
 use self::tiling::Tiling;
 use crate::frames::FrameTable;
-use crate::{Container, Format, Level, Metadata, Series, Source};
-
-const PREAMBLE_LEN: usize = 128;
-const MAGIC: &[u8] = b"DICM";
-
-/// The position of the first element, if this is a DICOM file.
-fn first_element(head: &[u8]) -> Option<u64> {
-    let magic_at = |at: &usize| head.get(*at..).is_some_and(|rest| rest.starts_with(MAGIC));
-    if let Some(at) = [PREAMBLE_LEN, 0].into_iter().find(magic_at) {
-        return Some((at + MAGIC.len()) as u64);
-    }
-    // With no preamble, an explicit-VR element of group 2 or 8 comes first.
-    matches!(head, [2 | 8, 0, _, 0, b'A'..=b'Z', b'A'..=b'Z', ..]).then_some(0)
-}
+use crate::placement::Placement;
+use crate::{Container, Format, Level, Series, Source};
 
 pub(super) fn detect(head: &[u8]) -> bool {
     first_element(head).is_some()
 }
 
-fn compression(uid: &str) -> Result<Compression> {
-    let name = match uid.strip_prefix("1.2.840.10008.1.2").unwrap_or("?") {
-        ".4.90" | ".4.91" | ".4.201" | ".4.202" | ".4.203" => return Ok(Compression::Jpeg2000),
-        "" | ".1" | ".2" | ".1.98" => "uncompressed",
-        ".1.99" | ".8.1" => "Deflate",
-        ".4.50" | ".4.51" => "JPEG",
-        ".4.57" | ".4.70" => "lossless JPEG",
-        ".4.80" | ".4.81" => "JPEG-LS",
-        ".4.92" | ".4.93" => "JPEG 2000 Part 2 multi-component",
-        ".4.94" | ".4.95" | ".4.204" | ".4.205" => "JPIP",
-        ".4.110" | ".4.111" | ".4.112" => "JPEG XL",
-        ".5" => "RLE",
-        video if video.starts_with(".4.10") => "MPEG video",
-        _ => "unknown",
-    };
-    bail!(Unsupported, "DICOM transfer syntax {} ({name}) is not supported", uid.escape_debug())
-}
-
-fn frame_count(set: &DataSet) -> Result<usize> {
-    let Some(text) = set.text(tag::FRAMES).filter(|text| !text.is_empty()) else { return Ok(1) };
-    let count: usize = text.parse().map_err(|_| error!(Corrupt, "Number of Frames is {text:?}"))?;
-    check_frame_count(count).map(|()| count.max(1))
-}
-
-fn check_frame_count(count: usize) -> Result<()> {
-    ensure!(count <= MAX_FRAMES, LimitExceeded, "it has {count} frames, over the limit of {MAX_FRAMES}");
-    Ok(())
-}
-
-fn declared(set: &DataSet) -> Declared {
-    let signed = set.unsigned(tag::PIXEL_REPRESENTATION) == Some(1);
-    let bits = set.unsigned(tag::BITS_ALLOCATED).and_then(|bits| u8::try_from(bits).ok());
-    let colour = match set.text(tag::PHOTOMETRIC).as_deref() {
-        Some("RGB") => DeclaredColour::Rgb,
-        Some("YBR_FULL" | "YBR_FULL_422") => DeclaredColour::Ycc,
-        // These only describe the codestream's own transform (PS3.5 8.2.4).
-        Some("YBR_ICT" | "YBR_RCT") => DeclaredColour::Transformed,
-        _ => DeclaredColour::NotStated,
-    };
-    Declared { colour, sample_type: bits.and_then(|bits| SampleType::for_depth(bits, signed)) }
-}
-
-fn metadata(set: &mut DataSet) -> Metadata {
-    let rescale = |facts: &FrameFacts| {
-        facts.slope.or(facts.intercept).map(|_| [facts.slope.unwrap_or(1.0), facts.intercept.unwrap_or(0.0)])
-    };
-    let per_frame =
-        set.per_frame.iter().map(rescale).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty());
-    let properties = [
-        ("transfer_syntax", set.text(tag::TRANSFER_SYNTAX)),
-        ("modality", set.text(tag::MODALITY)),
-        ("bits_stored", set.unsigned(tag::BITS_STORED).map(|bits| bits.to_string())),
-    ];
-    Metadata {
-        channel_names: Vec::new(),
-        microns_per_pixel: set.pixel_spacing.or(set.imager_pixel_spacing),
-        photometric_interpretation: set.text(tag::PHOTOMETRIC),
-        icc_profile: set.icc_profile.take(),
-        properties: properties.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect(),
-        rescales: per_frame.unwrap_or_else(|| rescale(&set.shared).into_iter().collect()),
+/// A slope and an intercept for each frame, unless none states them.
+fn rescales<'f>(frames: impl Iterator<Item = &'f FrameFacts> + Clone) -> Vec<[f64; 2]> {
+    let stated = frames.map(|facts| facts.tones.rescale());
+    if stated.clone().all(|rescale| rescale.is_none()) {
+        return Vec::new();
     }
+    stated.map(|rescale| rescale.unwrap_or([1.0, 0.0])).collect()
+}
+
+/// The rescales of a file whose frames may each have their own.
+fn rescales_of(set: &DataSet) -> Vec<[f64; 2]> {
+    rescales((0..set.per_frame.len().max(1)).map(|frame| set.facts(frame)))
+}
+
+/// The frames are the planes, in the order in which they are stored.
+fn stack(instance: Arc<Instance>) -> Series {
+    let (planes, (width, height)) = (instance.count(), instance.frame_size);
+    let level =
+        Level { width, height, downsample: 1.0, placement: Placement::Untiled, frames: instance.clone() };
+    // Frames that are not evenly spaced may be stored in any order, so they form no volume.
+    let volume = Pose::of_all(instance.set(), planes).map(|poses| Volume::new(&poses));
+    let volume = volume.and_then(|(volume, unevenness)| unevenness.is_none().then_some(volume));
+    let series = Series::new(String::new(), vec![level], planes, Vec::new(), move |source| {
+        let mut metadata = instance.metadata(source, 0);
+        metadata.rescales = rescales_of(instance.set());
+        volume.inspect(|volume| volume.describe(instance.set(), &mut metadata));
+        metadata
+    });
+    series.with_axes(volume.filter(Volume::has_depth).map(|_| ('Z', planes)))
+}
+
+fn slide(instance: Arc<Instance>, (width, height): (u32, u32)) -> Result<(Series, Option<Error>)> {
+    let Tiling { placement, planes, damage } = Tiling::of_file(&instance, (width, height))?;
+    let level = Level { width, height, downsample: 1.0, placement, frames: instance.clone() };
+    let series = planes.into_series(String::new(), vec![level], move |source| {
+        let mut metadata = instance.metadata(source, 0);
+        metadata.rescales = rescales_of(instance.set());
+        metadata
+    });
+    Ok((series, damage))
 }
 
 pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>> {
     let start = first_element(head).ok_or_else(|| error!(UnknownFormat, "not a DICOM file"))?;
-    let (mut set, pixel_data) = DataSet::read(&source, start, compression)?;
-    let stated = frame_count(&set)?;
-    // Each frame takes at least an item's header, which bounds all that is sized by their number.
-    source
-        .check(pixel_data, 8 * stated as u64)
-        .map_err(|error| error.context(format!("{stated} frame(s)")))?;
-    let size = |columns, rows| set.unsigned(columns).zip(set.unsigned(rows)).filter(|&(x, y)| x > 0 && y > 0);
-    let tile =
-        size(tag::COLUMNS, tag::ROWS).ok_or_else(|| error!(Corrupt, "Rows or Columns is missing or 0"))?;
-    let total = size(tag::TOTAL_COLUMNS, tag::TOTAL_ROWS);
-
-    let coding = Coding { compression: set.compression, declared: declared(&set), ..Coding::default() };
-    let frames = Arc::new(Fragments::new(&source, pixel_data, stated, set.extended_offsets, coding)?);
-    let positioned = set.per_frame.iter().any(|facts| facts.column.is_some());
-    let Tiling { placement, planes, plane_names, damage } = match total {
-        Some(_) if positioned => Tiling::sparse(&set, stated, frames.count(), tile)?,
-        Some(total) => Tiling::full(&set, stated, frames.count(), tile, total)?,
-        None => Tiling::stack(frames.count()),
+    let instance = Arc::new(Instance::read(&source, start)?);
+    let (series, damage) = match instance.set().total_size() {
+        Some(size) => slide(instance, size)?,
+        None => (stack(instance), None),
     };
-    let (width, height) = total.unwrap_or(tile);
-    let level = Level { width, height, downsample: 1.0, placement, frames };
-    let metadata = metadata(&mut set);
-    let series = Series::new(String::new(), vec![level], planes, plane_names, move |_| metadata.clone());
     Ok(Container { format: Format::Dicom, series: vec![series], damage, source })
 }

@@ -4,16 +4,78 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use wavelith_core::{Error, Result, ensure, error, memory};
 
-use super::check_frame_count;
-use super::dataset::{DataSet, FrameFacts, tag};
-use crate::Rect;
+use super::dataset::{DataSet, FrameFacts};
+use super::elements::tag;
+use super::instance::{Instance, check_frame_count};
+use crate::frames::FrameTable;
 use crate::placement::{Placement, Tile};
+use crate::{Level, Metadata, Rect, Series, Source};
 
 pub(super) struct Tiling {
     pub placement: Placement,
-    pub planes: usize,
-    pub plane_names: Vec<String>,
+    pub planes: Planes,
     pub damage: Option<Error>,
+}
+
+/// What the planes of a slide are.
+#[derive(Default)]
+pub(super) struct Planes {
+    pub count: usize,
+    /// Empty where planes only have numbers.
+    names: Vec<String>,
+    /// The optical paths, if each has as many planes, one after another. Else empty.
+    channels: Vec<String>,
+    is_sparse: bool,
+}
+
+impl Planes {
+    pub fn single() -> Self {
+        Self { count: 1, ..Self::default() }
+    }
+
+    /// The planes of `TILED_FULL` instances that follow each other, given with how many each has.
+    pub fn in_order(instances: &[(&DataSet, usize)]) -> Self {
+        let mut paths = Vec::<(&str, usize)>::new();
+        let mut is_regular = true;
+        for &(set, count) in instances {
+            let depth = set.unsigned(tag::FOCAL_PLANES).unwrap_or(1) as usize;
+            is_regular &= depth.saturating_mul(set.optical_paths.len()) == count;
+            for path in &set.optical_paths {
+                match paths.last_mut() {
+                    Some((last, planes)) if *last == &**path => *planes += depth,
+                    _ => paths.push((path, depth)),
+                }
+            }
+        }
+        is_regular &= paths.windows(2).all(|pair| pair[0].1 == pair[1].1);
+        let channels = paths.iter().filter(|_| is_regular).map(|&(path, _)| path.to_owned()).collect();
+        Self { count: instances.iter().map(|&(_, count)| count).sum(), channels, ..Self::default() }
+    }
+
+    /// Whether a level with these planes fits under one with `full`. Scanners may reduce only one focal
+    /// plane, and asking such a level for another one fails if its tiles have a fixed order.
+    pub fn can_stand_for(&self, full: &Self) -> bool {
+        self.count >= full.count || (full.channels.len() == 1 && !self.is_sparse)
+    }
+
+    pub fn into_series(
+        self,
+        name: String,
+        levels: Vec<Level>,
+        describe: impl Fn(&Source) -> Metadata + Send + Sync + 'static,
+    ) -> Series {
+        let Self { count, names, channels, .. } = self;
+        let axes = count.checked_div(channels.len()).map(|depth| [('C', channels.len()), ('Z', depth)]);
+        let channel_names = if channels.len() > 1 { channels } else { Vec::new() };
+        let describe =
+            move |source: &Source| Metadata { channel_names: channel_names.clone(), ..describe(source) };
+        Series::new(name, levels, count, names, describe).with_axes(axes.into_iter().flatten())
+    }
+}
+
+/// How many tiles fill a plane.
+pub(super) fn tiles_in(total: (u32, u32), tile: (u32, u32)) -> usize {
+    (total.0.div_ceil(tile.0) as usize).saturating_mul(total.1.div_ceil(tile.1) as usize)
 }
 
 /// The frames of one segment and optical path. Channels sort as they do in `TILED_FULL`.
@@ -72,31 +134,22 @@ fn focal_planes(positions: Vec<Position>, stated: Option<usize>) -> Vec<(f64, Ve
 }
 
 impl Tiling {
-    fn new(placement: Placement, planes: usize) -> Self {
-        Self { placement, planes, plane_names: Vec::new(), damage: None }
-    }
-
-    /// Each frame is a plane.
-    pub fn stack(frames: usize) -> Self {
-        Self::new(Placement::Untiled, frames)
+    /// The tiles of one file, on a picture of the size `total`.
+    pub fn of_file(instance: &Instance, total: (u32, u32)) -> Result<Self> {
+        if instance.set().is_sparse() { Self::sparse(&[(instance, 0)]) } else { Self::full(instance, total) }
     }
 
     /// Frames in a fixed order: rows of tiles, then focal planes, optical paths and segments.
-    /// Those that were `found` beyond the `stated` ones add whole planes only.
-    pub fn full(
-        set: &DataSet,
-        stated: usize,
-        found: usize,
-        tile: (u32, u32),
-        total: (u32, u32),
-    ) -> Result<Self> {
-        let across = total.0.div_ceil(tile.0) as usize;
-        let per_plane = across.saturating_mul(total.1.div_ceil(tile.1) as usize);
-        let first = set.unsigned(tag::CONCATENATION_FRAME_OFFSET).unwrap_or(0) as usize;
+    /// Those that were found beyond the stated ones add whole planes only.
+    fn full(instance: &Instance, total: (u32, u32)) -> Result<Self> {
+        let (set, stated, tile) = (instance.set(), instance.stated_frames, instance.frame_size);
+        let (across, per_plane) = (total.0.div_ceil(tile.0) as usize, tiles_in(total, tile));
+        let first = set.first_frame();
         check_frame_count(first.saturating_add(stated))?;
         if first == 0 {
-            let planes = stated.div_ceil(per_plane).max(found / per_plane);
-            return Ok(Self::new(Placement::Grid(tile.0, tile.1), planes));
+            let planes =
+                Planes::in_order(&[(set, stated.div_ceil(per_plane).max(instance.count() / per_plane))]);
+            return Ok(Self { placement: Placement::Grid(tile.0, tile.1), planes, damage: None });
         }
         let place = |frame| {
             let (plane, index) = ((first + frame) / per_plane, (first + frame) % per_plane);
@@ -106,48 +159,61 @@ impl Tiling {
         let mut tiles = Vec::new();
         memory::reserve(&mut tiles, stated)?;
         tiles.extend((0..stated).map(place));
-        let damage = error!(Truncated, "the file is part of a concatenation: other tiles are in other files");
-        let planes = (first + stated).div_ceil(per_plane);
-        Ok(Self { damage: Some(damage), ..Self::new(Placement::scattered(tiles), planes) })
+        let damage =
+            error!(Truncated, "the file is part of a concatenation: open its folder for the other tiles");
+        let planes = Planes::in_order(&[(set, (first + stated).div_ceil(per_plane))]);
+        Ok(Self { placement: Placement::scattered(tiles), planes, damage: Some(damage) })
     }
 
-    /// Frames that each state their position.
-    pub fn sparse(set: &DataSet, stated: usize, found: usize, tile: (u32, u32)) -> Result<Self> {
-        let listed = set.per_frame.len();
-        ensure!(
-            (stated..=found).contains(&listed),
-            Corrupt,
-            "{listed} of the {found} frames have a position"
-        );
-        let path_order: HashMap<&str, usize> =
-            set.optical_paths.iter().enumerate().rev().map(|(at, path)| (&**path, at)).collect();
-        let default_path = set.optical_paths.first().map_or("1", |path| path);
+    /// Frames that each state their position. Each file comes with the number that its first frame has.
+    pub fn sparse(files: &[(&Instance, usize)]) -> Result<Self> {
+        let mut path_order = HashMap::<&str, usize>::new();
+        for (at, path) in files.iter().flat_map(|(instance, _)| &instance.set().optical_paths).enumerate() {
+            path_order.entry(path).or_insert(at);
+        }
         let mut channels = BTreeMap::<Channel, Vec<Position>>::new();
-        for (frame, facts) in set.per_frame.iter().enumerate() {
-            let path = facts.optical_path.as_deref().unwrap_or(default_path);
-            let listed_at = path_order.get(path).copied().unwrap_or(usize::MAX);
-            let channel = Channel { segment: facts.segment, listed_at, path_len: path.len(), path };
-            channels.entry(channel).or_default().push(Position::of(frame, facts)?);
+        for &(instance, start) in files {
+            let set = instance.set();
+            let (listed, found) = (set.per_frame.len(), instance.count());
+            let are_placed = (instance.stated_frames..=found).contains(&listed);
+            ensure!(are_placed, Corrupt, "{listed} of the {found} frames have a position");
+            let default_path = set.optical_paths.first().map_or("1", |path| path);
+            for (frame, facts) in (start..).zip(&set.per_frame) {
+                let path = facts.optical_path.as_deref().unwrap_or(default_path);
+                let listed_at = path_order.get(path).copied().unwrap_or(usize::MAX);
+                let channel = Channel { segment: facts.segment, listed_at, path_len: path.len(), path };
+                channels.entry(channel).or_default().push(Position::of(frame, facts)?);
+            }
         }
 
-        let stated_planes = set.unsigned(tag::FOCAL_PLANES).map(|count| count as usize);
+        let (first, _) = files[0];
+        let (width, height) = first.frame_size;
+        let stated_planes = first.set().unsigned(tag::FOCAL_PLANES).map(|count| count as usize);
         let mut tiles = Vec::new();
-        memory::reserve(&mut tiles, listed)?;
-        let mut plane_names = Vec::new();
+        memory::reserve(&mut tiles, channels.values().map(Vec::len).sum())?;
+        let mut planes = Planes { is_sparse: true, ..Planes::default() };
+        // The number of focal planes of each channel, and 0 for a segment.
+        let mut depths = BTreeSet::new();
         for (channel, positions) in channels {
             let segment = channel.segment.map(|number| format!("segment={number} ")).unwrap_or_default();
-            for (z, positions) in focal_planes(positions, stated_planes) {
-                let plane = plane_names.len();
+            let focal_planes = focal_planes(positions, stated_planes);
+            depths.insert(if channel.segment.is_some() { 0 } else { focal_planes.len() });
+            planes.channels.push(channel.path.to_owned());
+            for (z, positions) in focal_planes {
+                let plane = planes.names.len();
                 tiles.extend(positions.into_iter().map(|Position { frame, corner: (x, y), .. }| Tile {
                     frame,
                     plane,
-                    area: Rect::sized(x, y, tile.0, tile.1),
+                    area: Rect::sized(x, y, width, height),
                     height_in_pile: 0,
                 }));
-                plane_names.push(format!("{segment}path={} Z={z}", channel.path));
+                planes.names.push(format!("{segment}path={} Z={z}", channel.path));
             }
         }
-        let planes = plane_names.len();
-        Ok(Self { plane_names, ..Self::new(Placement::scattered(tiles), planes) })
+        if depths.len() > 1 || depths.contains(&0) {
+            planes.channels.clear();
+        }
+        planes.count = planes.names.len();
+        Ok(Self { placement: Placement::scattered(tiles), planes, damage: None })
     }
 }

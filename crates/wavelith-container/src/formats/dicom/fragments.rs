@@ -3,16 +3,19 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use wavelith_core::coding::Coding;
+use wavelith_core::coding::{Coding, Compression};
 use wavelith_core::{Error, Result, bail, ensure, error, memory};
 
-use super::dataset::{Element, MAX_FRAMES, tag};
+use super::dataset::MAX_FRAMES;
+use super::elements::{Element, Encoding, tag};
 use crate::Source;
 use crate::fields::{Fields, unsigned};
-use crate::frames::{FrameTable, Located};
+use crate::frames::Located;
 
 const ITEM_HEADER_LEN: u64 = 8;
 const CODESTREAM_SIGNATURE: &[u8] = b"\xFF\x4F\xFF\x51";
+/// JPEG and JPEG-LS share it.
+const JPEG_SIGNATURE: &[u8] = b"\xFF\xD8\xFF";
 const JP2_SIGNATURE: &[u8] = b"\0\0\0\x0CjP  ";
 
 /// Where an offset table is, and the size of its entries.
@@ -35,7 +38,7 @@ pub(super) struct Fragments {
     /// The position of the first fragment's item.
     first: u64,
     /// Number of Frames, or as many more as there turned out to be.
-    frames: usize,
+    pub frames: usize,
     table: Option<OffsetTable>,
     walked: OnceLock<Result<Walked>>,
     coding: Coding,
@@ -47,7 +50,7 @@ fn next_fragment(fields: &mut Fields) -> Result<Option<u64>> {
     if fields.remaining() < ITEM_HEADER_LEN {
         return Ok(None);
     }
-    match Element::read(fields, true)? {
+    match Element::read(fields, Encoding::Implicit)? {
         Element { tag: tag::ITEM, len, .. } => Ok(Some(len.into())),
         Element { tag: tag::SEQUENCE_END, .. } => Ok(None),
         Element { tag, .. } => bail!(Corrupt, "the pixel data holds tag {tag:08X} in place of a fragment"),
@@ -58,16 +61,34 @@ fn next_fragment(fields: &mut Fields) -> Result<Option<u64>> {
 enum Signature {
     Codestream,
     Jp2,
+    Jpeg,
+    Rle,
+}
+
+/// Whether the start of a frame can be told by its bytes.
+fn has_signature(compression: Compression) -> bool {
+    !matches!(compression, Compression::None | Compression::BareDeflate)
 }
 
 /// What the fragment of `len` bytes that is next starts like.
-fn signature(fields: &mut Fields, len: u64) -> Option<Signature> {
+fn signature(fields: &mut Fields, len: u64, compression: Compression) -> Option<Signature> {
     let start = fields.peek(len.min(fields.remaining()).min(8) as usize).ok()?;
-    if start.starts_with(CODESTREAM_SIGNATURE) {
-        Some(Signature::Codestream)
-    } else {
-        (start.len() >= 4 && JP2_SIGNATURE.starts_with(start)).then_some(Signature::Jp2)
+    match start {
+        _ if !has_signature(compression) => None,
+        // The number of segments, and the offset of the first.
+        _ if compression == Compression::Rle => {
+            matches!(start, [1..=15, 0, 0, 0, 64, 0, 0, 0]).then_some(Signature::Rle)
+        }
+        _ if start.starts_with(CODESTREAM_SIGNATURE) => Some(Signature::Codestream),
+        _ if start.starts_with(JPEG_SIGNATURE) || start == &JPEG_SIGNATURE[..2] => Some(Signature::Jpeg),
+        _ => (start.len() >= 4 && JP2_SIGNATURE.starts_with(start)).then_some(Signature::Jp2),
     }
+}
+
+/// Whether the fragment before this item ends with JPEG's EOI marker, and perhaps padding.
+fn follows_end_of_image(source: &Source, item: u64) -> bool {
+    let before = source.read(item.saturating_sub(10), 10);
+    before.is_ok_and(|before| before.windows(2).any(|pair| pair == b"\xFF\xD9"))
 }
 
 /// Whether the fragment before this item ends with the header, short or long, of a JP2 codestream box.
@@ -77,7 +98,7 @@ fn follows_box_header(source: &Source, item: u64) -> bool {
 }
 
 /// Walks over the fragments from the item at `start`, where `expected` frames should follow.
-fn walk(source: &Source, start: u64, expected: usize) -> Result<Walked> {
+fn walk(source: &Source, start: u64, expected: usize, compression: Compression) -> Result<Walked> {
     let mut fields = Fields::new(source, start);
     // Each fragment's position, and whether it begins a frame.
     let mut fragments = Vec::new();
@@ -91,13 +112,14 @@ fn walk(source: &Source, start: u64, expected: usize) -> Result<Walked> {
             Err(error) => break Some(error),
         };
         ensure!(fragments.len() < MAX_FRAMES, LimitExceeded, "it has over {MAX_FRAMES} fragments");
-        let signature = signature(&mut fields, len);
+        let signature = signature(&mut fields, len, compression);
         // The codestream inside a JP2 file may begin a fragment too.
         let is_wrapped = (last_signature, signature) == (Some(Signature::Jp2), Some(Signature::Codestream))
             && follows_box_header(source, position);
         let is_first = last_signature.is_none() && fragments.is_empty() && len > 0;
         memory::reserve(&mut fragments, 1)?;
-        fragments.push((position, is_first || (signature.is_some() && !is_wrapped)));
+        let is_own_frame = !has_signature(compression) && expected > 1 && len > 0;
+        fragments.push((position, is_first || is_own_frame || (signature.is_some() && !is_wrapped)));
         last_signature = signature.or(last_signature);
         fields.skip(len);
     };
@@ -105,7 +127,21 @@ fn walk(source: &Source, start: u64, expected: usize) -> Result<Walked> {
     if fragments.len() != expected || stop.is_some() {
         fragments.retain(|&(_, begins_frame)| begins_frame);
     }
+    // A thumbnail inside a JPEG frame may begin a fragment too.
+    if fragments.len() > expected && last_signature == Some(Signature::Jpeg) {
+        let first = fragments[0].0;
+        let ended = fragments.iter().filter(|&&(at, _)| at == first || follows_end_of_image(source, at));
+        let ended: Vec<_> = ended.copied().collect();
+        if ended.len() >= expected {
+            fragments = ended;
+        }
+    }
     let found = fragments.len();
+    ensure!(
+        found <= expected || has_signature(compression),
+        Corrupt,
+        "the pixel data holds {found} fragments for {expected} frames, and no offset table"
+    );
     ensure!(
         found >= expected || stop.is_some(),
         Corrupt,
@@ -120,17 +156,17 @@ impl Fragments {
         source: &Source,
         start: u64,
         frames: usize,
-        extended: Option<(u64, u32)>,
+        extended: Option<Element>,
         coding: Coding,
     ) -> Result<Self> {
         let mut fields = Fields::new(source, start);
         let basic_len = next_fragment(&mut fields)?;
         let basic_len = basic_len.ok_or_else(|| error!(Truncated, "the DICOM pixel data is missing"))?;
         // Some writers leave out the table's item, even an empty one. A real table starts with 0.
-        let is_fragment = signature(&mut fields, basic_len).is_some();
+        let is_fragment = signature(&mut fields, basic_len, coding.compression).is_some();
         let first = if is_fragment { start } else { start + ITEM_HEADER_LEN + basic_len };
         let basic = (!is_fragment).then_some((start + ITEM_HEADER_LEN, basic_len, 4));
-        let tables = [extended.map(|(position, len)| (position, len.into(), 8)), basic];
+        let tables = [extended.map(|table| (table.position, table.len.into(), 8)), basic];
         let table = tables.into_iter().flatten().find(|&(_, len, entry_len)| {
             // 32-bit offsets wrap in a file that is too large for them.
             let reaches = entry_len == 8 || source.byte_len().saturating_sub(first) <= u32::MAX.into();
@@ -152,8 +188,9 @@ impl Fragments {
     fn table_lists_all(&self, source: &Source) -> bool {
         let last = self.frames - 1;
         let is_cut_off = self.entry(source, last).is_some_and(|start| start >= source.byte_len());
-        let is_alone =
-            |items: Range<u64>| walk(source, items.start, 1).is_ok_and(|rest| rest.starts.len() == 1);
+        let is_alone = |items: Range<u64>| {
+            walk(source, items.start, 1, self.coding.compression).is_ok_and(|rest| rest.starts.len() == 1)
+        };
         is_cut_off || self.listed(source, last).is_some_and(is_alone)
     }
 
@@ -170,11 +207,16 @@ impl Fragments {
         let end = if index + 1 < self.frames { self.entry(source, index + 1)? } else { u64::MAX };
         let mut fields = Fields::new(source, start);
         let len = next_fragment(&mut fields).ok()??;
-        (signature(&mut fields, len).is_some() && start < end).then_some(start..end)
+        let compression = self.coding.compression;
+        let begins_frame = !has_signature(compression) || signature(&mut fields, len, compression).is_some();
+        (begins_frame && start < end).then_some(start..end)
     }
 
     fn walked(&self, source: &Source) -> Result<&Walked> {
-        self.walked.get_or_init(|| walk(source, self.first, self.frames)).as_ref().map_err(Error::clone)
+        self.walked
+            .get_or_init(|| walk(source, self.first, self.frames, self.coding.compression))
+            .as_ref()
+            .map_err(Error::clone)
     }
 
     fn items(&self, source: &Source, index: usize) -> Result<Range<u64>> {
@@ -191,18 +233,8 @@ impl Fragments {
             (None, None) => bail!(Truncated, "it is missing"),
         }
     }
-}
 
-impl FrameTable for Fragments {
-    fn count(&self) -> usize {
-        self.frames
-    }
-
-    fn noun(&self) -> &'static str {
-        "frame"
-    }
-
-    fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
+    pub fn locate(&self, source: &Source, index: usize) -> Result<Located> {
         let items = self.items(source, index)?;
         let mut fields = Fields::new(source, items.start);
         let mut located = Located::new(self.coding.clone());
@@ -218,6 +250,6 @@ impl FrameTable for Fragments {
             }
         }
         ensure!(located.stored_len() > 0 || located.cut.is_some(), Truncated, "its data is missing");
-        Ok(Some(located))
+        Ok(located)
     }
 }

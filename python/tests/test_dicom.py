@@ -1,0 +1,82 @@
+"""DICOM files and folders, against pydicom."""
+
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import wavelith
+from common import FIXTURES, pattern, run_python, same
+
+pydicom = pytest.importorskip("pydicom", reason="pydicom is not installed")
+
+DICOM = FIXTURES / "dicom"
+VOLUME = np.stack([pattern("int16", 1, plane, (21, 13)) for plane in range(4)])
+
+
+@pytest.mark.filterwarnings("ignore:The number of bytes of pixel data")
+@pytest.mark.parametrize(
+    "name",
+    ["implicit", "big", "deflated", "excess", "unused_bits", "planar", "swapped_pairs", "bits", "uint32", "float32"]
+    + ["float64", "palette", "short_lut"],
+)
+def test_uncompressed_files_equal_pydicom(name, decoder):
+    wanted = pydicom.dcmread(DICOM / f"{name}.dcm").pixel_array
+    same(wavelith.imread(DICOM / f"{name}.dcm", decoder=decoder), wanted.astype(wanted.dtype.name))
+
+
+def test_ybr_becomes_rgb(decoder):
+    wanted = pydicom.dcmread(DICOM / "ybr_422.dcm").pixel_array
+    assert np.abs(wavelith.imread(DICOM / "ybr_422.dcm", decoder=decoder).astype(int) - wanted).max() <= 1
+
+
+def test_a_folder_is_a_volume_that_pickles(decoder):
+    file = pickle.loads(pickle.dumps(wavelith.open(DICOM / "stack", series=0)))
+    same(wavelith.imread(file, decoder=decoder), VOLUME)
+    assert (file.format, file.metadata.spacing, file.metadata.windows) == ("dicom", (0.25, 0.5, 2.5), ((40, 400),))
+    same(np.array(file.metadata.affine) @ [4, 2, 3, 1], np.array([2.5, 21, 29, 1]))
+    film = wavelith.open(DICOM / "stack", series=2).metadata
+    assert (film.spacing, film.affine, film.windows) == (None, None, None)
+
+
+def write_slices(folder, depths):
+    """Slices that differ only in place, Instance Number and value: they even share their UID."""
+    dataset = pydicom.dcmread(DICOM / "stack/c")
+    for index, depth in enumerate(depths):
+        dataset.ImagePositionPatient, dataset.InstanceNumber = [-depth, 0, 0], index
+        dataset.PixelData = np.full((13, 21), index, "<i2").tobytes()
+        dataset.save_as(folder / str(index))
+
+
+def test_repeated_positions_are_volumes(tmp_path):
+    write_slices(tmp_path, [2, 2, 0, 0, 1, 1])
+    assert wavelith.imread(tmp_path)[:, 0, 0].tolist() == [2, 4, 0, 3, 5, 1]
+    assert wavelith.open(tmp_path).metadata.spacing[2] == 1
+
+
+def test_more_slices_than_descriptors(tmp_path):
+    write_slices(tmp_path, range(0, -300, -1))
+    code = f"""
+import resource, wavelith
+resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+print(wavelith.imread({str(tmp_path)!r})[:, 0, 0].tolist())
+"""
+    assert run_python(code).strip() == str(list(range(299, -1, -1)))
+
+
+def test_other_entries_are_passed_over_and_damaged_ones_named(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    shutil.copytree(DICOM / "slide", tmp_path / "below")
+    (tmp_path / "empty").touch()
+    with pytest.raises(IsADirectoryError, match="holds no DICOM pictures"):
+        wavelith.open(tmp_path)
+    write_slices(tmp_path, range(3))
+    assert wavelith.open(tmp_path).damage is None
+    os.truncate(tmp_path / "2", 301)
+    file = wavelith.open(tmp_path)
+    assert file.planes == 2
+    assert ": 2: the file is truncated" in file.damage
+    os.truncate(tmp_path / "1", (tmp_path / "1").stat().st_size - 9)
+    with pytest.raises(wavelith.DecodeError, match="frame 1: 1: the file is truncated"):
+        wavelith.imread(tmp_path)
