@@ -6,7 +6,7 @@
 
 pub mod batch;
 
-use wavelith_core::coding::{CodecPlan, Facts, Frame};
+use wavelith_core::coding::{CodecPlan, Compression, Facts, Frame};
 use wavelith_core::outcome::{Outcome, merge};
 use wavelith_core::output::Output;
 use wavelith_core::pixels::{Compose, Operations, has_operations};
@@ -43,10 +43,19 @@ codecs! {
     J2k => wavelith_j2k,
     Jxr => wavelith_jxr,
     Jpeg => wavelith_jpeg,
+    JpegLs => wavelith_jpegls,
     Packed => wavelith_packed,
 }
 
+fn by_compression(compression: Compression) -> Option<usize> {
+    CODECS.iter().position(|codec| codec.compressions.contains(&compression))
+}
+
 fn by_signature(bytes: &[u8]) -> Option<usize> {
+    // JPEG-LS has JPEG's signature, and differs only in a later segment.
+    if wavelith_jpegls::recognises(bytes) {
+        return by_compression(Compression::JpegLs);
+    }
     CODECS.iter().position(|codec| codec.signatures.iter().any(|signature| bytes.starts_with(signature)))
 }
 
@@ -57,7 +66,7 @@ pub fn recognises(bytes: &[u8]) -> bool {
 
 /// The codec for a frame. Bare samples can look like any signature, so there the container decides.
 fn choose(frame: &Frame) -> Result<usize> {
-    let stated = CODECS.iter().position(|codec| codec.compressions.contains(&frame.coding.compression));
+    let stated = by_compression(frame.coding.compression);
     let chosen = stated.filter(|&index| CODECS[index].signatures.is_empty());
     chosen.or_else(|| by_signature(&frame.bytes)).ok_or_else(|| match stated {
         _ if frame.bytes.is_empty() => error!(Truncated, "the data is empty"),

@@ -73,6 +73,8 @@ impl Request {
             && places[0].pixel_stride == places.len() * size;
         let first = places[0].offset / size;
         let needed = self.bytes(plane);
+        // The samples of the pixels that so many bytes hold whole.
+        let whole_pixels = |bytes: usize| bytes / (size * places.len()) * places.len();
 
         if is_direct
             && stored.is_in_place()
@@ -80,7 +82,7 @@ impl Request {
             && let Reader::Compressed(window) = reader
         {
             let rows = &mut out[first..][..row_len * self.area.height as usize];
-            let filled = window.source().read(needed.start, cast_slice_mut(rows)) / size;
+            let filled = whole_pixels(window.source().read(needed.start, cast_slice_mut(rows)));
             rows[filled..].fill(W::zeroed());
             rows[..filled].chunks_mut(row_len).for_each(|row| unpack::settle(stored, row));
             return Ok(());
@@ -99,7 +101,8 @@ impl Request {
             let row = if is_direct { &mut out[first + index * row_len..][..row_len] } else { &mut unpacked };
             unpack::spread(stored, bytes, ((at + start) % 8) as usize, y, row, &mut scratch);
             // A predictor would carry the last value on into the zeros of a short row.
-            let filled = if stored.is_in_place() { bytes.len() / size } else { row_len };
+            let filled = if stored.is_in_place() { whole_pixels(bytes.len()) } else { row_len };
+            row[filled..].fill(W::zeroed());
             unpack::settle(stored, &mut row[..filled]);
             if !is_direct {
                 self.place(&unpacked[passed..], index, places, out);

@@ -3,6 +3,7 @@
 
 mod damage;
 mod exact;
+mod host;
 mod jpeg;
 mod jxr;
 mod memory;
