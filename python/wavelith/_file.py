@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections.abc import Sequence
-from typing import IO, Any, Self, Unpack
+from typing import IO, Any, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +12,7 @@ from . import _checks, _native
 from ._decoder import Decoder, OnError, shared_decoder
 from ._errors import DecodeError
 from ._facts import Component, Info, Level, Metadata
-from ._items import Item, Patches, Source, contents, path_of
+from ._items import Item, Patches, Source, Stack, contents, path_of
 from ._options import Options, settings_of
 from ._pixels import Labels, Pixels
 
@@ -28,30 +28,49 @@ def anchored(source: Any) -> Any:
     return contents(source) if hasattr(source, "read") and not isinstance(source, mmap.mmap) else source
 
 
+class View(NamedTuple):
+    """The series or the scene that was asked for. With neither, a file shows its first series."""
+
+    series: int | None = None
+    scene: int | None = None
+
+    @classmethod
+    def of(cls, source: object, series: int | None, scene: int | None) -> "View":
+        """An open file keeps its own view, unless another is asked for."""
+        if isinstance(source, ImageFile) and series is None and scene is None:
+            return source._view
+        return cls(
+            None if series is None else _checks.integer("series", series),
+            None if scene is None else _checks.integer("scene", scene),
+        )
+
+
 class ImageFile:
-    """An open file, seen through one of its series. `wavelith.open` makes these.
+    """An open file, seen through one of its series or scenes. `wavelith.open` makes these.
 
     Threads and forked children can read it at the same time. It pickles as its path, or its bytes,
     and opens again on first use.
     """
 
-    def __init__(self, source: Source | IO[bytes], *, series: int = 0) -> None:
-        self.__setstate__((anchored(source), _checks.integer("series", series)))
+    def __init__(self, source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> None:
+        if isinstance(source, ImageFile) and series is None and scene is None:
+            series = 0
+        self.__setstate__((anchored(source), *View.of(source, series, scene)))
         self._open(source if isinstance(source, ImageFile) else self._source)
 
-    def __getstate__(self) -> tuple[Any, int]:
+    def __getstate__(self) -> tuple[Any, ...]:
         source: Any = self._source
-        return source if isinstance(source, str | tuple) else bytes(source), self._series
+        return source if isinstance(source, str | tuple) else bytes(source), *self._view
 
-    def __setstate__(self, state: tuple[Any, int]) -> None:
-        self._source: Source
-        self._source, self._series = state
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._source: Source = state[0]
+        self._view = View(*state[1:])
         self._opened: _native.File | None = None
         self._is_closed = False
 
     def _open(self, source: Source) -> _native.File:
         try:
-            self._opened = _native.File(source, self._series)
+            self._opened = _native.File(source, *self._view)
         except DecodeError as error:
             raise self._named(error) from None
         return self._opened
@@ -76,7 +95,9 @@ class ImageFile:
         self.close()
 
     def __repr__(self) -> str:
-        return f"ImageFile({path_of(self) or '<memory>'!r}, series={self._series})"
+        series, scene = self._view
+        view = f"series={series or 0}" if scene is None else f"scene={scene}"
+        return f"ImageFile({path_of(self) or '<memory>'!r}, {view})"
 
     @property
     def source(self) -> Source:
@@ -90,8 +111,18 @@ class ImageFile:
 
     @property
     def series(self) -> int:
-        """The number of this series: a TIFF page with its pyramid, or a CZI scene."""
-        return self._series
+        """The number of this series: a TIFF page with its pyramid, or a CZI scene. In a scene of several, the first."""
+        return (self._view.series or 0) if self._view.scene is None else self._file.series
+
+    @property
+    def scene(self) -> int | None:
+        """The number of this scene. None for a series that is no scene, as a label or a page of OME-TIFF."""
+        return self._file.scene
+
+    @property
+    def scene_count(self) -> int:
+        """How many scenes the file has: OME images, CZI scenes, or the series of a DICOM folder."""
+        return self._file.scene_count
 
     @property
     def series_count(self) -> int:
@@ -124,6 +155,16 @@ class ImageFile:
         return self._file.planes
 
     @property
+    def axes(self) -> dict[str, int]:
+        """The axes of the planes that are longer than 1, slowest first, such as `{"T": 3, "Z": 5, "C": 2}`."""
+        return dict(self._file.axes)
+
+    @property
+    def channel_names(self) -> list[str]:
+        """What each index of the axis `C` is called. Empty if the file does not say."""
+        return self._file.channel_names
+
+    @property
     def metadata(self) -> Metadata:
         """What the container says about its pictures."""
         fields = self._file.metadata()
@@ -149,9 +190,44 @@ class ImageFile:
         """A plane's coordinates, such as `C=1 Z=4`, where the file gives them."""
         return self._file.plane_name(_checks.integer("plane", plane, most=self.planes - 1))
 
+    def plane_at(self, *, t: int = 0, z: int = 0, c: int = 0, **others: int) -> int:
+        """The number of the plane at these indices. Any other of `axes` is named by its letter in lower case."""
+        indices = {"t": t, "z": z, "c": c, **others}
+        for name in others:
+            if name.upper() not in self.axes or not name.islower():
+                raise TypeError(f"plane_at() got an unexpected keyword argument {name!r}: the axes are {self.axes}")
+        try:
+            return self._file.plane_at([(name.upper(), _checks.integer(name, at)) for name, at in indices.items()])
+        except DecodeError as error:
+            raise self._named(error) from None
+
     def rescale(self, frame: int = 0) -> tuple[float, float] | None:
         """DICOM's Rescale Slope and Rescale Intercept for a frame, as `Item` takes them."""
         return self._file.rescale(_checks.integer("frame", frame, most=self.frames - 1))
+
+    def _whole(self, level: int, plane: int | None = None, frame: int | None = None) -> Labels:
+        """All planes as a batch, unless there is only one or one is chosen."""
+        if plane is None and frame is None and self.planes > 1:
+            return Labels(Stack(self, _checks.integer("level", level)), is_batch=True)
+        # An open file copies the bytes that it reads, and the decoder only borrows them.
+        is_borrowable = path_of(self) is None and self.format == "plain"
+        item = Item(self.source if is_borrowable else self, level=level, plane=plane, frame=frame)
+        return Labels([item], is_batch=False)
+
+    def read(
+        self,
+        *,
+        level: int = 0,
+        decoder: Decoder | str = "cpu",
+        out: Any = None,
+        stream: Any = None,
+        **options: Unpack[Options],
+    ) -> Pixels:
+        """Decode all planes into one array on the decoder's device, in the shape that `imread` gives.
+
+        The arguments are those of `read_regions`.
+        """
+        return shared_decoder(decoder)._dense(self._whole(level), settings_of(options), out=out, stream=stream)
 
     def read_region(
         self,
@@ -206,27 +282,33 @@ class ImageFile:
         return shared_decoder(decoder)._dense(labels, settings, out=out, stream=stream, on_error=on_error, wait=wait)
 
 
-def open(source: Source | IO[bytes], *, series: int = 0) -> ImageFile:
-    """Open a file of any supported format, which is told by its content, or a DICOM folder. Only headers are read."""
-    return ImageFile(source, series=series)
+def open(source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> ImageFile:
+    """Open a file of any supported format, which is told by its content, or a DICOM folder. Only headers are read.
+
+    Args:
+        series: A TIFF page with its pyramid, or a CZI scene. By default the first.
+        scene: In its place, an OME image, a CZI scene or a series of a DICOM folder, with all its planes.
+    """
+    return ImageFile(source, series=series, scene=scene)
 
 
-def opened(source: Source | IO[bytes], series: int | None) -> ImageFile:
-    """`source` itself if it is open at that series. `None` is its own series, or else the first."""
-    if isinstance(source, ImageFile) and series in (None, source.series):
+def opened(source: Source | IO[bytes], series: int | None, scene: int | None = None) -> ImageFile:
+    """`source` itself if it is open with that view."""
+    if isinstance(source, ImageFile) and View.of(source, series, scene) == source._view:
         return source
-    return ImageFile(source, series=series or 0)
+    return ImageFile(source, series=series, scene=scene)
 
 
-def info(source: Source | IO[bytes], *, series: int | None = None) -> Info:
+def info(source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> Info:
     """Read a file's size, type, levels and coding from its headers."""
-    return opened(source, series).info
+    return opened(source, series, scene).info
 
 
 def imread(
     source: Source | IO[bytes],
     *,
     series: int | None = None,
+    scene: int | None = None,
     level: int = 0,
     plane: int | None = None,
     frame: int | None = None,
@@ -237,18 +319,8 @@ def imread(
 
     A file with several planes gives them all along a first axis, unless `plane` or `frame` chooses one.
     `decoder` is a `Decoder`, or a device whose decoder this process shares. The other arguments are
-    those of `Item` and `Options`.
+    those of `open`, `Item` and `Options`.
     """
-    settings, file = settings_of(options), opened(source, series)
-    if plane is None and frame is None and file.planes > 1:
-        labels = Labels([Item(file, level=level, plane=each) for each in range(file.planes)], is_batch=True)
-        try:
-            file._file.check_stack(level, settings)
-        except DecodeError as error:
-            raise labels.error(0, error) from None
-    else:
-        # An open file copies the bytes that it reads, and the decoder only borrows them.
-        is_borrowable = path_of(file) is None and file.format == "plain"
-        item = Item(file.source if is_borrowable else file, level=level, plane=plane, frame=frame)
-        labels = Labels([item], is_batch=False)
+    settings = settings_of(options)
+    labels = opened(source, series, scene)._whole(level, plane, frame)
     return shared_decoder(decoder)._dense(labels, settings, to_host=True).numpy()

@@ -71,6 +71,13 @@ class Patches(NamedTuple):
     size: tuple[int, int]
 
 
+class Stack(NamedTuple):
+    """All planes of a level of an open file, with no Python object for each."""
+
+    source: "ImageFile"
+    level: int
+
+
 def contents(file: IO[bytes]) -> bytes:
     """A file object's bytes from its position on. One that can seek is left there, so it can be used again."""
     if isinstance(file.read(0), str):

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _native
 from ._errors import DecodeError, DecodeWarning, errno_of, error_of
 from ._interop import DLPACK_CPU, DLPACK_CUDA, DLPACK_VERSION
-from ._items import ItemLike, Patches, path_of
+from ._items import ItemLike, Patches, Stack, path_of
 
 NO_ORDERING = -1
 
@@ -18,11 +18,11 @@ NO_ORDERING = -1
 class Labels(NamedTuple):
     """Says which item a message is about."""
 
-    items: Sequence[ItemLike] | Patches
+    items: Sequence[ItemLike] | Patches | Stack
     is_batch: bool
 
     def message(self, index: int, text: str) -> str:
-        path = path_of(self.items if isinstance(self.items, Patches) else self.items[index])
+        path = path_of(self.items if isinstance(self.items, Patches | Stack) else self.items[index])
         if self.is_batch:
             return f"item {index} ({path}): {text}" if path else f"item {index}: {text}"
         return f"{path}: {text}" if path else text

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from . import _checks
 from ._decoder import Decoder, shared_decoder
 from ._facts import Info
-from ._file import ImageFile, anchored, opened
+from ._file import ImageFile, View, anchored, opened
 from ._items import Item, Source, path_of
 from ._options import Options, settings_of
 
@@ -30,16 +30,16 @@ OPEN_FILES = 32
 
 
 @functools.lru_cache(OPEN_FILES)
-def _open(source: Any, series: int, stamp: object) -> ImageFile:
+def _open(source: Any, view: View, stamp: object) -> ImageFile:
     """`stamp` tells a file from an earlier one at the same path."""
-    return ImageFile(source, series=series)
+    return ImageFile(source, series=view.series, scene=view.scene)
 
 
 @dataclass(frozen=True)
 class _Chunk:
-    """A task: one region of some layers, each a source, a series and a plane."""
+    """A task: one region of some layers, each a source, a view and a plane."""
 
-    layers: Sequence[tuple[Any, int, int | None]]
+    layers: Sequence[tuple[Any, View, int | None]]
     stamp: object
     level: int
     size: tuple[int, int]
@@ -51,8 +51,8 @@ class _Chunk:
 
     def __call__(self) -> NDArray[Any]:
         items = []
-        for source, series, plane in self.layers:
-            file = _open(source, series, self.stamp)
+        for source, view, plane in self.layers:
+            file = _open(source, view, self.stamp)
             if [(level.width, level.height) for level in file.levels[self.level :][:1]] != [self.size]:
                 raise ValueError(f"{path_of(source)}: expected a picture of {self.size[0]}x{self.size[1]}")
             items.append(Item(file, level=self.level, plane=plane, region=self.region))
@@ -63,11 +63,6 @@ class _Chunk:
         out = np.empty(self.shape, self.dtype)
         decoder.decode_batch(items, out=out, **self.options)
         return out
-
-
-def _series_of(source: Any, chosen: int | None) -> int:
-    own = source.series if isinstance(source, ImageFile) else 0
-    return own if chosen is None else chosen
 
 
 def _stamp(source: Any) -> tuple[int, int]:
@@ -94,6 +89,7 @@ def imread(
     source: Source | list[Source],
     *,
     series: int | None = None,
+    scene: int | None = None,
     level: int = 0,
     chunks: int = DEFAULT_SIDE,
     decoder: Decoder | str | Sequence[Decoder | str] = "cpu",
@@ -105,6 +101,7 @@ def imread(
         source: A path that every worker can read, `(path, offset, length)`, or such an open file. A list
             of these, of one size and type, is stacked along a first axis.
         series: The series of every source. By default an open file has its own, and a path its first.
+        scene: The scene of every source, in place of a series.
         chunks: About the height and width of a chunk, which is rounded to whole tiles. Pictures smaller
             than that are grouped along the first axis.
         decoder: A decoder or a device, of which each worker makes its own. Chunks are dealt in turn to a
@@ -118,13 +115,13 @@ def imread(
     decoders = list(decoder) if isinstance(decoder, Sequence) and not isinstance(decoder, str) else [decoder]
     if not sources or not decoders:
         raise ValueError("expected at least one source and one decoder")
-    info = opened(sources[0], series).info
-    files = [(anchored(each), _series_of(each, series)) for each in sources]
+    info = opened(sources[0], series, scene).info
+    files = [(anchored(each), View.of(each, series, scene)) for each in sources]
     level = _checks.integer("level", level, most=len(info.levels) - 1)
     width, height = info.levels[level].width, info.levels[level].height
     stamp = tokenize([_stamp(each) for each, _ in files])
 
-    layers: list[tuple[Any, int, int | None]]
+    layers: list[tuple[Any, View, int | None]]
     if isinstance(source, list):
         layers = [(*file, None) for file in files]
     else:

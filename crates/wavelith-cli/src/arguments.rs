@@ -101,6 +101,9 @@ pub struct Decode {
     /// The TIFF page or CZI scene, as `info` numbers them [default: 0]
     #[arg(long, value_name = "S")]
     pub series: Option<usize>,
+    /// The OME image, CZI scene or series of a DICOM folder, with all its planes
+    #[arg(long, value_name = "K", conflicts_with = "series")]
+    pub scene: Option<usize>,
     /// Only this plane of a stack: a DICOM frame, or a CZI channel, depth and time
     #[arg(long, value_name = "P")]
     pub plane: Option<usize>,

@@ -59,9 +59,10 @@ enum Loaded {
 
 /// Reads files until they hold `wanted` images.
 fn load(paths: &[PathBuf], wanted: usize, report: &Report) -> Vec<(PathBuf, Loaded)> {
-    let inputs = inputs::list(paths, report);
+    let inputs = inputs::without_previews(inputs::list(paths, report));
     let (mut files, mut images) = (Vec::new(), 0);
-    for (path, file) in inputs::open_each(&inputs, report) {
+    for (input, file) in inputs::open_each(&inputs, report) {
+        let path = &input.path;
         let loaded = std::fs::read(path).map_err(Error::from).and_then(|bytes| match file.format() {
             Format::Plain => Ok(Loaded::Plain(bytes)),
             _ => {

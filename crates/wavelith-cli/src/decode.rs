@@ -1,13 +1,13 @@
 //! `wavelith decode`: one thread opens files and groups them, and a few decode and write the groups.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::ffi::OsString;
+use std::ffi::OsStr;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
-use wavelith::{DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Result};
+use wavelith::{Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Result};
 
 use crate::Stop;
 use crate::arguments::Decode;
@@ -25,14 +25,12 @@ const GROUP_FILES: usize = 56;
 const BATCH_PLANES: usize = 4096;
 /// Threads that write: one for each file of a group.
 const MAX_WRITERS: usize = GROUP_FILES;
-/// The planes in one output file.
-const MAX_PLANES: usize = 1 << 20;
 /// Warnings shown for one file.
 const MAX_WARNINGS: usize = 10;
 
 /// One input, open and with an output of its own.
 struct Task<'a> {
-    path: &'a Path,
+    input: &'a Input,
     file: ImageFile,
     output: PathBuf,
     /// The planes to stack, unless one frame or plane was chosen.
@@ -83,30 +81,32 @@ impl<'a> Names<'a> {
         Ok(Self { output, into_folder, format, taken: HashMap::new(), inputs_at_risk: HashSet::new() })
     }
 
+    /// Where the output is a folder, the file in it for an input of this stem.
+    fn in_folder(&self, stem: &OsStr) -> PathBuf {
+        let mut name = stem.to_owned();
+        name.push(format!(".{}", self.format.extension()));
+        self.output.join(name)
+    }
+
+    /// Whether a file is what an earlier run would have written for an input of the same stem.
+    fn is_earlier_output(&self, path: &Path) -> bool {
+        let output = self.in_folder(path.file_stem().unwrap_or_default()).canonicalize();
+        self.into_folder
+            && output.is_ok_and(|output| path.canonicalize().is_ok_and(|own| own == output))
+            && wavelith::open(path)
+                .is_ok_and(|file| file.info().is_ok_and(|info| info.codec == Codec::Uncompressed))
+    }
+
     fn protect(&mut self, inputs: &[Input]) {
-        // Earlier outputs in an input folder do not open, and may be replaced.
-        let is_unread = |error: Error| matches!(error.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
         let at_risk = |path: &&PathBuf| {
-            !self.into_folder
-                || (OutputFormat::of(path) == Some(self.format)
-                    && wavelith::open(path).err().is_none_or(is_unread))
+            !self.into_folder || (OutputFormat::of(path) == Some(self.format) && wavelith::open(path).is_ok())
         };
         let paths = inputs.iter().map(|input| &input.path).filter(at_risk);
         self.inputs_at_risk = paths.filter_map(|path| path.canonicalize().ok()).collect();
     }
 
-    fn claim(&mut self, input: &'a Path) -> Result<PathBuf> {
-        let mut output = self.output.to_owned();
-        if self.into_folder {
-            // In names like 1.2.840.113.7 and IM.001, the number is what tells files apart.
-            let numbered =
-                input.extension().is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_digit));
-            let mut name = OsString::from(
-                if numbered { input.file_name() } else { input.file_stem() }.unwrap_or_default(),
-            );
-            name.push(format!(".{}", self.format.extension()));
-            output.push(name);
-        }
+    fn claim(&mut self, input: &'a Input) -> Result<PathBuf> {
+        let output = if self.into_folder { self.in_folder(input.stem()) } else { self.output.to_owned() };
         let refuse = |why: String| Err(refusal(format!("its output, {}, {why}", output.display())));
         if let Some(other) = self.taken.get(&output) {
             return refuse(format!("is already that of {}", other.display()));
@@ -116,7 +116,7 @@ impl<'a> Names<'a> {
         {
             return refuse("would replace an input".into());
         }
-        self.taken.insert(output.clone(), input);
+        self.taken.insert(output.clone(), &input.path);
         Ok(output)
     }
 }
@@ -135,31 +135,36 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn task(&self, path: &'a Path, file: &ImageFile, names: &mut Names<'a>) -> Result<Task<'a>> {
-        let Decode { frame, plane, level, series, .. } = *self.arguments;
-        let file = file.series(series.unwrap_or(0))?;
+    fn task(&self, input: &'a Input, file: &ImageFile, names: &mut Names<'a>) -> Result<Task<'a>> {
+        let Decode { frame, plane, level, series, scene, .. } = *self.arguments;
+        let file = file.choose(series, scene)?;
         let planes = if frame.or(plane).is_some() { 1 } else { file.planes() };
         if planes > 1 && self.format == OutputFormat::Png {
             let advice = "choose one with --plane or --frame, or write tiff or npy";
             return Err(refusal(format!("a PNG file cannot hold its {planes} planes: {advice}")));
-        }
-        if planes > MAX_PLANES {
-            let advice = "choose one with --plane or --frame";
-            return Err(refusal(format!("it has {planes} planes, over the limit of {MAX_PLANES}; {advice}")));
         }
         let bytes = if planes > 1 {
             file.stack_layout(level, &self.options)?.byte_len() as u64
         } else {
             self.about_bytes(&file)?
         };
-        let output = names.claim(path)?;
-        let decodable = |index| file.series(index).is_ok_and(|other| other.info().is_ok());
-        if series.or(frame).is_none() && (1..file.series_count().min(8)).any(decodable) {
-            let count = file.series_count();
-            self.report
-                .warn(path, format_args!("decoding the first of {count} series; choose with --series"));
+        let output = names.claim(input)?;
+        let is_picture = |other: ImageFile| other.scene_index().is_some() && other.info().is_ok();
+        let has_others =
+            || (1..file.series_count().min(8)).any(|index| file.series(index).is_ok_and(is_picture));
+        let path = &input.path;
+        // Decoding itself warns of a file's first series if that is only a part of a scene.
+        if series.or(scene).or(frame).is_none() && file.default_warning().is_none() {
+            if has_others() {
+                let count = file.series_count();
+                self.report
+                    .warn(path, format_args!("decoding the first of {count} series; choose with --series"));
+            } else if let count @ 2.. = file.scene_count() {
+                self.report
+                    .warn(path, format_args!("decoding the first of {count} scenes; choose with --scene"));
+            }
         }
-        Ok(Task { path, file, output, planes, bytes })
+        Ok(Task { input, file, output, planes, bytes })
     }
 
     /// About the bytes of one plane or frame. The exact number would mean parsing the whole file twice.
@@ -176,13 +181,14 @@ impl<'a> Run<'a> {
         Ok(pixels.saturating_mul(pixel as u64))
     }
 
-    fn items<'t>(&self, task: &'t Task) -> impl Iterator<Item = Item<'t>> + use<'t> {
+    fn items<'t>(&self, task: &'t Task) -> Vec<Item<'t>> {
         let Decode { frame, plane, level, .. } = *self.arguments;
         let item = task.file.item().with_level(level);
-        (0..task.planes).map(move |each| match frame {
-            Some(frame) => item.with_frame(frame),
-            None => item.with_plane(plane.unwrap_or(each)),
-        })
+        match (frame, plane) {
+            (Some(frame), _) => vec![item.with_frame(frame)],
+            (_, Some(plane)) => vec![item.with_plane(plane)],
+            _ => task.file.plane_items(level).collect(),
+        }
     }
 
     /// Each task's planes, or its first failure.
@@ -202,7 +208,7 @@ impl<'a> Run<'a> {
         let stacks = self.decode(group);
         let finish = |(task, stack): (&Task, Result<Vec<DecodedImage>>)| {
             if let Err(error) = stack.and_then(|stack| self.write(task, &stack)) {
-                self.report.fail(task.path, error);
+                task.input.fail(self.report, error);
             }
             self.report.advance();
         };
@@ -214,9 +220,9 @@ impl<'a> Run<'a> {
         let info = task.file.info().ok().filter(|_| !self.options.raw);
         self.format.write(&Picture::new(stack, info)?, &task.output)?;
         let mut warnings = stack.iter().flat_map(DecodedImage::warnings);
-        warnings.by_ref().take(MAX_WARNINGS).for_each(|warning| self.report.warn(task.path, warning));
+        warnings.by_ref().take(MAX_WARNINGS).for_each(|warning| self.report.warn(&task.input.path, warning));
         if let more @ 1.. = warnings.count() {
-            self.report.warn(task.path, format_args!("and {more} more"));
+            self.report.warn(&task.input.path, format_args!("and {more} more"));
         }
         Ok(())
     }
@@ -239,8 +245,9 @@ impl<'a> Run<'a> {
     }
 
     fn all(&self, inputs: &'a [Input], mut names: Names<'a>) {
-        let tasks = inputs::open_each(inputs, self.report).filter_map(|(path, file)| {
-            let task = self.task(path, &file, &mut names).inspect_err(|error| self.report.fail(path, error));
+        let tasks = inputs::open_each(inputs, self.report).filter_map(|(input, file)| {
+            let task =
+                self.task(input, &file, &mut names).inspect_err(|error| input.fail(self.report, error));
             task.inspect_err(|_| self.report.advance()).ok()
         });
         let mut tasks = tasks.peekable();
@@ -262,7 +269,8 @@ impl<'a> Run<'a> {
 pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
     let mut names = Names::new(arguments)?;
     let decoder = arguments.machine.with_threads(Decoder::new(arguments.machine.device)?);
-    let inputs = inputs::list(&arguments.files, report);
+    let inputs = inputs::without_previews(inputs::list(&arguments.files, report));
+    let inputs = inputs::without_namesakes(inputs, |path| names.is_earlier_output(path));
     if names.into_folder {
         let made = std::fs::create_dir_all(&arguments.output);
         made.map_err(|error| Error::from(error).context(arguments.output.display()))?;

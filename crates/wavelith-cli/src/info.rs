@@ -29,6 +29,10 @@ fn all_series(file: &ImageFile) -> impl Iterator<Item = ImageFile> {
     (0..file.series_count()).filter_map(|index| file.series(index).ok())
 }
 
+fn all_scenes(file: &ImageFile) -> impl Iterator<Item = ImageFile> {
+    (0..file.scene_count()).filter_map(|index| file.scene(index).ok())
+}
+
 fn plane_names(file: &ImageFile) -> impl Iterator<Item = &str> {
     (0..file.planes()).map_while(|plane| file.plane_name(plane)).filter(|name| !name.is_empty())
 }
@@ -44,6 +48,8 @@ fn series_json(file: &ImageFile) -> Value {
     json!({
         "name": file.series_name(),
         "planes": file.planes(),
+        "axes": file.axes().iter().map(|(name, len)| json!({ "name": name, "length": len })).collect::<Value>(),
+        "channel_names": file.channel_names(),
         "plane_names": plane_names(file).collect::<Value>(),
         "levels": file.levels().iter().map(level).collect::<Value>(),
     })
@@ -71,6 +77,7 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "icc_profile_bytes": info.icc_profile.as_ref().map(Vec::len),
         "frames": file.frames(),
         "series": all_series(file).map(|series| series_json(&series)).collect::<Value>(),
+        "scenes": all_scenes(file).map(|scene| series_json(&scene)).collect::<Value>(),
         "microns_per_pixel": metadata.microns_per_pixel,
         "spacing": metadata.spacing,
         "affine": metadata.affine,
@@ -145,6 +152,25 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
     if let more @ 1.. = file.series_count().saturating_sub(MAX_LISTED) {
         row("series", format!("{more} more; --json lists them all"));
     }
+    for (index, scene) in all_scenes(file).enumerate().take(MAX_LISTED) {
+        let (axes, channels, level) = (scene.axes(), scene.channel_names(), &scene.levels()[0]);
+        // The rows of a series have said all there is about a scene that is just that series.
+        if axes.is_empty()
+            && channels.is_empty()
+            && file.series(index).is_ok_and(|same| same.scene_index() == Some(index))
+        {
+            continue;
+        }
+        let lengths: String = axes.iter().map(|(letter, len)| format!(", {letter}={len}")).collect();
+        let name = Some(scene.series_name()).filter(|name| !name.is_empty()).map(|name| format!("{name}: "));
+        row(
+            &format!("scene {index}"),
+            format!("{}{} x {}{lengths}", name.unwrap_or_default(), level.width(), level.height()),
+        );
+        if !channels.is_empty() {
+            row("channels", listed(channels.iter(), channels.len()));
+        }
+    }
     let metadata = file.metadata();
     let windows = metadata.windows.iter().map(|[centre, width]| format!("centre {centre} width {width}"));
     let facts = [
@@ -174,11 +200,12 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
 
 pub fn run(paths: &[PathBuf], json: bool, report: &Report) -> Result<(), Stop> {
     let inputs = inputs::list(paths, report);
-    let mut described = inputs::open_each(&inputs, report).filter_map(|(path, file)| {
+    let mut described = inputs::open_each(&inputs, report).filter_map(|(input, file)| {
+        let path = &input.path;
         let describe =
             |info| if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) };
         file.damage().inspect(|damage| report.warn(path, damage));
-        file.info().map(describe).inspect_err(|error| report.fail(path, error)).ok()
+        file.info().map(describe).inspect_err(|error| input.fail(report, error)).ok()
     });
     if !json {
         return described.try_for_each(print);

@@ -83,3 +83,22 @@ pub(crate) fn decimal(text: &str) -> Option<f64> {
 pub(crate) fn length(text: &str) -> Option<f64> {
     decimal(text).filter(|&length| length > 0.0)
 }
+
+/// The micrometres in a unit of length, as microscopes' programs name it.
+pub(crate) fn microns_in(unit: &str) -> Option<f64> {
+    Some(match unit {
+        "m" => 1e6,
+        "cm" => 1e4,
+        "mm" => 1e3,
+        "µm" | "μm" | "um" | "micron" | "microns" | r"\u00B5m" => 1.0,
+        "nm" => 1e-3,
+        "Å" => 1e-4,
+        "pm" => 1e-6,
+        _ => return None,
+    })
+}
+
+/// The size of a pixel and the distance of slices, from micrometres to millimetres.
+pub(crate) fn spacing(pixel: Option<[f64; 2]>, slices: Option<f64>) -> Option<Vec<f64>> {
+    Some(pixel?.into_iter().chain(slices).map(|microns| microns / 1e3).collect())
+}

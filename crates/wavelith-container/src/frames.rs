@@ -14,6 +14,11 @@ use crate::{Source, Tones};
 pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
     fn count(&self) -> usize;
 
+    /// The first frame that is not known to be missing.
+    fn first_present(&self) -> usize {
+        0
+    }
+
     /// The format's word for a frame.
     fn noun(&self) -> &'static str;
 

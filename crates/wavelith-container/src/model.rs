@@ -130,10 +130,10 @@ impl Level {
         format!("{} {index}", self.frames.noun())
     }
 
-    /// The frames that are placed on this level.
+    /// The frames that are placed on this level, from the one that is likeliest to be there.
     #[doc(hidden)]
     pub fn placed_frames(&self) -> Box<dyn Iterator<Item = usize> + '_> {
-        self.placement.frames(self.frames())
+        self.placement.frames(self.frames.first_present(), self.frames())
     }
 
     /// Cuts `window` of a plane, at a resolution halved `reduce` times, into disjoint pieces.
@@ -193,6 +193,10 @@ pub struct Series {
     pub warnings: Vec<String>,
     /// The series that it is a label or overview of, where a container may hold several slides.
     pub(crate) owner: Option<usize>,
+    /// For one that is only a scene: the series that holds the first of its planes that the file has.
+    pub first_part: Option<usize>,
+    /// [`Metadata::channel_names`], where they are known without reading the rest.
+    pub(crate) channel_names: Option<Vec<String>>,
     /// Reads the metadata, when it is first asked for: each of many series may have a long profile.
     describe: Describe,
     metadata: OnceLock<Metadata>,
@@ -217,6 +221,8 @@ impl Series {
             partial: None,
             warnings: Vec::new(),
             owner: None,
+            first_part: None,
+            channel_names: None,
             describe: Box::new(describe),
             metadata: OnceLock::new(),
         }
@@ -307,7 +313,18 @@ impl<'a> Container<'a> {
     /// What the file says about one of its series.
     pub fn metadata(&self, series: usize) -> &Metadata {
         let series = &self.series[series];
-        series.metadata.get_or_init(|| (series.describe)(&self.source))
+        series.metadata.get_or_init(|| {
+            let metadata = (series.describe)(&self.source);
+            Metadata {
+                channel_names: series.channel_names.clone().unwrap_or(metadata.channel_names),
+                ..metadata
+            }
+        })
+    }
+
+    /// Those of a series' metadata, for which as little as possible is read.
+    pub fn channel_names(&self, series: usize) -> &[String] {
+        self.series[series].channel_names.as_ref().unwrap_or_else(|| &self.metadata(series).channel_names)
     }
 
     /// What the samples of a frame of a series' level 0 mean. A damaged table fails here and nowhere else.

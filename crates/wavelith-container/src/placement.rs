@@ -131,10 +131,10 @@ impl Placement {
         }
     }
 
-    pub fn frames(&self, count: usize) -> Box<dyn Iterator<Item = usize> + '_> {
+    pub fn frames(&self, first: usize, count: usize) -> Box<dyn Iterator<Item = usize> + '_> {
         match self {
             Self::Scattered(tiles, _) => Box::new(tiles.iter().map(|tile| tile.frame)),
-            _ => Box::new(0..count),
+            _ => Box::new((first..count).chain(0..first)),
         }
     }
 

@@ -6,7 +6,6 @@ use wavelith::ImageFile;
 
 use crate::errors::OrRaise;
 use crate::items::Source;
-use crate::options::Settings;
 
 #[derive(IntoPyObject)]
 struct Level {
@@ -57,7 +56,7 @@ pub struct File(pub ImageFile);
 #[pymethods]
 impl File {
     #[new]
-    fn new(source: &Bound<'_, PyAny>, series: usize) -> PyResult<Self> {
+    fn new(source: &Bound<'_, PyAny>, series: Option<usize>, scene: Option<usize>) -> PyResult<Self> {
         let (py, source) = (source.py(), Source::new(source)?);
         let open = || match source {
             Source::Bytes(bytes) => ImageFile::from_bytes(bytes),
@@ -66,7 +65,7 @@ impl File {
             Source::Range(path, offset, len) => ImageFile::from_range(path, offset, len),
             Source::File(file) => Ok(file),
         };
-        py.detach(|| open()?.series(series)).map(Self).or_raise(py)
+        py.detach(|| open()?.choose(series, scene)).map(Self).or_raise(py)
     }
 
     #[getter]
@@ -77,6 +76,35 @@ impl File {
     #[getter]
     fn series_count(&self) -> usize {
         self.0.series_count()
+    }
+
+    #[getter]
+    fn series(&self) -> usize {
+        self.0.series_index()
+    }
+
+    #[getter]
+    fn scene_count(&self) -> usize {
+        self.0.scene_count()
+    }
+
+    #[getter]
+    fn scene(&self) -> Option<usize> {
+        self.0.scene_index()
+    }
+
+    #[getter]
+    fn axes(&self) -> Vec<(char, usize)> {
+        self.0.axes().to_vec()
+    }
+
+    #[getter]
+    fn channel_names(&self) -> Vec<String> {
+        self.0.channel_names().to_vec()
+    }
+
+    fn plane_at(&self, py: Python<'_>, indices: Vec<(char, usize)>) -> PyResult<usize> {
+        self.0.plane_at(&indices).or_raise(py)
     }
 
     #[getter]
@@ -100,12 +128,6 @@ impl File {
 
     fn rescale(&self, frame: usize) -> Option<(f64, f64)> {
         self.0.metadata().rescale(frame).map(Into::into)
-    }
-
-    /// Raises unless all planes of the level may be decoded into one array.
-    fn check_stack(&self, py: Python<'_>, level: usize, settings: Settings) -> PyResult<()> {
-        let options = settings.into_options()?;
-        py.detach(|| self.0.stack_layout(level, &options)).map(drop).or_raise(py)
     }
 
     fn levels(&self) -> Vec<Level> {

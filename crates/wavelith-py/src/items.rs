@@ -162,19 +162,29 @@ pub struct Items {
     entries: Vec<Entry>,
     /// With one entry: the corners of its patches, and their size.
     patches: Option<(Vec<i64>, (u32, u32))>,
+    /// With no entry: the file and the level whose planes are the items.
+    stack: Option<(ImageFile, usize)>,
     _allowance: Allowance,
 }
 
 impl Items {
-    /// `items` is a list, a tuple or `Patches`.
+    /// `items` is a list, a tuple, `Patches` or `Stack`.
     pub fn new(items: &Bound<'_, PyAny>, options: &DecodeOptions) -> PyResult<Self> {
         static PATCHES: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        static STACK: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         let py = items.py();
+        if items.is_instance(STACK.import(py, "wavelith._items", "Stack")?)? {
+            let (source, level): (Bound<PyAny>, usize) = items.extract()?;
+            let file = source.getattr(intern!(py, "_file"))?.cast::<File>()?.get().0.clone();
+            py.detach(|| wavelith::Error::check_batch(&[file.stack_layout(level, options)])).or_raise(py)?;
+            let _allowance = allowance(py, file.planes())?;
+            return Ok(Self { entries: Vec::new(), patches: None, stack: Some((file, level)), _allowance });
+        }
         if items.is_instance(PATCHES.import(py, "wavelith._items", "Patches")?)? {
             let Patches { item, corners, size } = items.extract()?;
             let _allowance = allowance(py, corners.item_count() / 2)?;
             let entries = vec![Entry::new(&item, options)?];
-            return Ok(Self { entries, patches: Some((corners.to_vec(py)?, size)), _allowance });
+            return Ok(Self { entries, patches: Some((corners.to_vec(py)?, size)), stack: None, _allowance });
         }
         let _allowance = allowance(py, items.len()?)?;
         let mut entries = Vec::with_capacity(items.len()?);
@@ -183,10 +193,13 @@ impl Items {
                 let _ = error.add_note(py, format!("in item {}", entries.len()));
             })?);
         }
-        Ok(Self { entries, patches: None, _allowance })
+        Ok(Self { entries, patches: None, stack: None, _allowance })
     }
 
     pub fn to_vec(&self) -> Vec<Item<'_>> {
+        if let Some((file, level)) = &self.stack {
+            return file.plane_items(*level).collect();
+        }
         match &self.patches {
             None => self.entries.iter().map(Entry::item).collect(),
             Some((corners, size)) => {

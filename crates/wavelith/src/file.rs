@@ -19,6 +19,8 @@ const FRAMES_TO_TRY: usize = 64;
 #[derive(Debug)]
 pub(crate) struct Opened<'a> {
     pub container: Container<'a>,
+    /// [`Container::scenes`], once they are asked for.
+    pub scenes: OnceLock<Vec<usize>>,
     /// For each series, what its first sound frame says.
     infos: Vec<OnceLock<ImageInfo>>,
     to_srgb: Vec<OnceLock<Result<ToSrgb>>>,
@@ -59,7 +61,13 @@ impl<'a> Opened<'a> {
 
     fn holding(container: Container<'a>) -> Self {
         let infos = vec![OnceLock::new(); container.series.len()];
-        Self { to_srgb: vec![OnceLock::new(); infos.len()], container, infos, cpu_rate: OnceLock::new() }
+        Self {
+            to_srgb: vec![OnceLock::new(); infos.len()],
+            container,
+            infos,
+            scenes: OnceLock::new(),
+            cpu_rate: OnceLock::new(),
+        }
     }
 
     /// Opens a path that [`Source::open`] has `refused`, if it is a folder of DICOM files.
@@ -140,15 +148,21 @@ impl<'a> Opened<'a> {
     }
 }
 
+/// The extensions of files that are meant as images, in lower case and without a dot.
+pub fn extensions() -> impl Iterator<Item = &'static str> {
+    let of_codecs = wavelith_codecs::CODECS.iter().flat_map(|codec| codec.extensions).copied();
+    of_codecs.chain(wavelith_container::extensions())
+}
+
 /// Opens a file of any supported format, which is told by its content, or a folder of DICOM files. Only
 /// headers are read.
 pub fn open(path: impl AsRef<Path>) -> Result<ImageFile> {
     let path = path.as_ref();
     let opened = Source::open(path).map_or_else(|refused| Opened::folder(path, refused), Opened::new)?;
-    Ok(ImageFile { opened: Arc::new(opened), series: 0 })
+    Ok(ImageFile { opened: Arc::new(opened), series: 0, is_chosen: false })
 }
 
-/// An open file, seen through one of its series: at first, series 0.
+/// An open file, seen through one of its series or [scenes](Self::scene): at first, series 0.
 ///
 /// | Term | DICOM | TIFF | CZI |
 /// |---|---|---|---|
@@ -161,12 +175,15 @@ pub fn open(path: impl AsRef<Path>) -> Result<ImageFile> {
 #[derive(Clone, Debug)]
 pub struct ImageFile {
     pub(crate) opened: Arc<Opened<'static>>,
+    /// An index into the container's list, which has both series and scenes.
     pub(crate) series: usize,
+    /// Whether the user has chosen it, and not merely opened the file.
+    pub(crate) is_chosen: bool,
 }
 
 impl ImageFile {
     fn new(source: Source<'static>) -> Result<Self> {
-        Ok(Self { opened: Arc::new(Opened::new(source)?), series: 0 })
+        Ok(Self { opened: Arc::new(Opened::new(source)?), series: 0, is_chosen: false })
     }
 
     /// Opens a file that is in memory.
@@ -179,7 +196,7 @@ impl ImageFile {
         Self::new(Source::open_range(path.as_ref(), offset, len)?)
     }
 
-    fn current(&self) -> &Series {
+    pub(crate) fn current(&self) -> &Series {
         &self.opened.container.series[self.series]
     }
 
@@ -206,14 +223,14 @@ impl ImageFile {
 
     /// The number of series in the file.
     pub fn series_count(&self) -> usize {
-        self.opened.container.series.len()
+        self.opened.container.series_count()
     }
 
     /// The same file, seen through another series.
     pub fn series(&self, index: usize) -> Result<Self> {
         let count = self.series_count();
         ensure!(index < count, InvalidArgument, "there is no series {index}: the file has {count}");
-        Ok(Self { opened: self.opened.clone(), series: index })
+        Ok(Self { opened: self.opened.clone(), series: index, is_chosen: true })
     }
 
     /// What the file calls this series, such as `scene 1`. It may be empty.

@@ -30,7 +30,7 @@ mod threads;
 
 pub use batch::DecodedBatch;
 pub use decoder::{Decoder, Device};
-pub use file::{ImageFile, open};
+pub use file::{ImageFile, extensions, open};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 #[cfg(feature = "image")]

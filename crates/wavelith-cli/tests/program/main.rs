@@ -1,6 +1,7 @@
 //! The program, run as a user runs it.
 
 mod crafted;
+mod folders;
 mod limits;
 #[cfg(unix)]
 mod outputs;

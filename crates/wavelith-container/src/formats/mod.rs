@@ -34,6 +34,18 @@ pub fn extensions() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().flat_map(|format| (format.extensions)())
 }
 
+/// Slide formats that are not read. Only the extension tells them: an MRXS file is itself a JPEG preview.
+const REFUSED: [(&str, &str); 3] =
+    [("mrxs", "3DHISTECH MIRAX (MRXS)"), ("isyntax", "Philips iSyntax"), ("vsi", "Olympus VSI")];
+
+pub(crate) fn check_extension(path: &std::path::Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default();
+    match REFUSED.iter().find(|(refused, _)| extension.eq_ignore_ascii_case(refused)) {
+        Some((_, name)) => bail!(Unsupported, "{name} files are not supported"),
+        None => Ok(()),
+    }
+}
+
 impl<'a> Container<'a> {
     /// Reads the headers of the container that starts with `head`.
     pub fn open(source: Source<'a>, head: &[u8]) -> Result<Self> {

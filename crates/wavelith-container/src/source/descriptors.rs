@@ -41,7 +41,7 @@ impl Drop for Descriptor {
 /// A file that is opened again when it is read after its descriptor was closed.
 pub(super) struct Handle {
     /// Absolute, unless the working folder was gone.
-    path: PathBuf,
+    pub path: PathBuf,
     /// The file's state when it was first opened.
     pub first: Metadata,
     descriptor: RwLock<Option<Descriptor>>,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use wavelith_core::{Error, Result};
+use wavelith_core::{Error, Result, ensure};
 
 use super::descriptors::{self, Handle};
 use super::{ReadAt, Source, shrunk};
@@ -25,6 +25,13 @@ impl ReadAt for OnDisk {
             })
         })
     }
+
+    fn sibling(&self, name: &str) -> Result<Source<'static>> {
+        let path = self.0.path.with_file_name(name);
+        // Opening a pipe would wait for its writer.
+        ensure!(path.is_file(), Truncated, "the folder has no such file");
+        Source::open(&path)
+    }
 }
 
 impl Source<'_> {
@@ -32,6 +39,7 @@ impl Source<'_> {
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = descriptors::open(path)?;
         let metadata = file.metadata()?;
+        crate::formats::check_extension(path)?;
         // Reading a folder fails with the system's own error.
         if is_pipe(&metadata) || metadata.is_dir() {
             let mut bytes = Vec::new();

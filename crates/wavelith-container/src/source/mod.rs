@@ -15,6 +15,15 @@ trait ReadAt: Send + Sync {
 
     /// Fills `out` from `offset`. The range lies within [`len`](Self::len).
     fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()>;
+
+    /// Opens the file of this name, which has no separators, in the same folder.
+    fn sibling(&self, _name: &str) -> Result<Source<'static>> {
+        Err(no_folder())
+    }
+}
+
+fn no_folder() -> Error {
+    error!(Unsupported, "the other files of a set are found only when the file is opened by its path")
 }
 
 fn shrunk() -> Error {
@@ -47,6 +56,19 @@ impl<'a> Source<'a> {
             Store::Copied { reader, start } => Store::Copied { reader, start: start + offset },
         };
         Ok(Self { store, len })
+    }
+
+    /// Opens a file that this one names, which must be in its own folder.
+    pub(crate) fn sibling(&self, name: &str) -> Result<Source<'static>> {
+        let name = name.strip_prefix("./").unwrap_or(name);
+        let is_separator =
+            |character| matches!(character, '/' | '\\' | '\0') || (cfg!(windows) && character == ':');
+        let is_plain = !matches!(name, "" | "." | "..") && !name.contains(is_separator);
+        ensure!(is_plain, Unsupported, "a file may name only files in its own folder");
+        match &self.store {
+            Store::Copied { reader, start: 0 } => reader.sibling(name),
+            _ => Err(no_folder()),
+        }
     }
 
     /// The length at the time of opening.

@@ -43,11 +43,13 @@ pub struct Item<'a> {
     choice: Choice<'a>,
     fill: Fill<'a>,
     options: Option<&'a DecodeOptions>,
+    /// Whether it carries the warnings about its file's view, as only one plane of a stack does.
+    speaks_for_view: bool,
 }
 
 impl<'a> Item<'a> {
     fn new(origin: Origin<'a>) -> Self {
-        Self { origin, choice: Choice::default(), fill: Fill::All(0.0), options: None }
+        Self { origin, choice: Choice::default(), fill: Fill::All(0.0), options: None, speaks_for_view: true }
     }
 
     /// The file that takes up `len` bytes from `offset` in another, such as an archive.
@@ -119,6 +121,10 @@ impl<'a> Item<'a> {
         Self { options: Some(options), ..self }
     }
 
+    pub(crate) fn in_stack(self, is_first: bool) -> Self {
+        Self { speaks_for_view: is_first, ..self }
+    }
+
     /// The layout that decoding will give. This reads and parses the item, but decodes nothing.
     pub fn layout(&self, options: &DecodeOptions) -> Result<SurfaceLayout> {
         self.lower(options).map(|lowered| lowered.layout().clone())
@@ -137,7 +143,7 @@ impl<'a> Item<'a> {
         let options = self.options.unwrap_or(batch_options);
         let source = match self.origin {
             Origin::File(file) => {
-                return self.choice.lower(file.opened.clone(), file.series, self.fill, options);
+                return self.lower_view(file.opened.clone(), file.series, file.is_chosen, options);
             }
             Origin::Bytes(bytes) => Source::borrowed(bytes),
             Origin::Path(path) => Source::open(path)?,
@@ -151,7 +157,27 @@ impl<'a> Item<'a> {
             let plan = Plan::new(Frame::plain(source.read(0, source.byte_len())?), options)?;
             return Ok(Lowered::Frame(plan));
         }
-        self.choice.lower(Arc::new(Opened::new(source)?), 0, self.fill, options)
+        self.lower_view(Arc::new(Opened::new(source)?), 0, false, options)
+    }
+
+    /// Lowers it in a series, and warns if that was not chosen and is only a part of a scene.
+    fn lower_view(
+        &self,
+        file: Arc<Opened<'a>>,
+        series: usize,
+        is_chosen: bool,
+        options: &'a DecodeOptions,
+    ) -> Result<Lowered<'a>> {
+        let warns = self.speaks_for_view && !is_chosen && self.choice.frame.is_none();
+        let warning = file.container.series[series].partial.as_ref().filter(|_| warns).cloned();
+        Ok(match (self.choice.lower(file, series, self.fill, options)?, warning) {
+            (lowered, None) => lowered,
+            (Lowered::Frame(plan), Some(warning)) => Lowered::Frame(plan.with_warning(warning)),
+            (Lowered::Window(mut window), Some(warning)) => {
+                window.warnings.push(warning);
+                Lowered::Window(window)
+            }
+        })
     }
 }
 

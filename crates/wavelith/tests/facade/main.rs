@@ -9,6 +9,7 @@ mod dicom;
 mod image_hooks;
 mod operations;
 mod patches;
+mod scenes;
 mod writers;
 
 use std::path::PathBuf;

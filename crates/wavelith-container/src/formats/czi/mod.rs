@@ -1,17 +1,18 @@
 //! Zeiss CZI: subblocks that lie anywhere, grouped into scenes, planes and pyramid levels.
 
+mod notes;
 mod segments;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use wavelith_core::{Result, ensure};
 
+use self::notes::Notes;
 use self::segments::{Directory, FILE_ID, Subblock};
-use crate::fields::length;
 use crate::model::MAX_LEVELS;
 use crate::placement::{Placement, Tile};
-use crate::{Container, Format, Level, Metadata, Rect, Series, Source, xml};
+use crate::{Container, Format, Level, Rect, Series, Source};
 
 const MAX_SCENES: usize = 1 << 17;
 
@@ -87,26 +88,19 @@ fn series(directory: &Arc<Directory>, name: String, members: &[usize]) -> Result
     let coordinate = |&(letter, index): &(u8, i32)| format!("{}={index}", letter.escape_ascii());
     let plane_name = |plane: &&[(u8, i32)]| plane.iter().map(coordinate).collect::<Vec<_>>().join(" ");
     let plane_names = planes.iter().map(plane_name).collect();
+    let mut indices = BTreeMap::<u8, BTreeSet<i32>>::new();
+    for &(letter, index) in planes.iter().copied().flatten() {
+        indices.entry(letter).or_default().insert(index);
+    }
+    let is_grid = planes.iter().all(|plane| plane.iter().map(|(letter, _)| letter).eq(indices.keys()));
+    let axes = indices.iter().filter(|_| is_grid).map(|(&letter, indices)| (letter.into(), indices.len()));
+    let channels = indices.get(&b'C').map_or(vec![0], |indices| indices.iter().copied().collect());
     let directory = directory.clone();
-    let describe = move |source: &Source| Metadata {
-        microns_per_pixel: *directory
-            .microns_per_pixel
-            .get_or_init(|| microns_per_pixel(&directory.xml(source)?)),
-        ..Metadata::default()
+    let describe = move |source: &Source| {
+        let read = || directory.xml(source).and_then(|text| Notes::read(&text)).unwrap_or_default();
+        directory.notes.get_or_init(read).metadata(&channels)
     };
-    Ok(Series::new(name, levels, planes.len(), plane_names, describe))
-}
-
-/// The pixel size, which the XML gives in metres.
-fn microns_per_pixel(text: &str) -> Option<[f64; 2]> {
-    let document = xml::parse(text)?;
-    let items = xml::descend(document.root_element(), &["Metadata", "Scaling", "Items"])?;
-    let along = |axis| {
-        let distance =
-            xml::children(items, "Distance").find(|distance| distance.attribute("Id") == Some(axis))?;
-        Some(length(xml::descend(distance, &["Value"])?.text()?)? * 1e6)
-    };
-    Some([along("X")?, along("Y")?])
+    Ok(Series::new(name, levels, planes.len(), plane_names, describe).with_axes(axes))
 }
 
 pub(super) fn open<'a>(source: Source<'a>, _: &[u8]) -> Result<Container<'a>> {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use wavelith_core::coding::{Coding, Compression, SampleLayout};
 use wavelith_core::{Result, SampleType, bail, ensure, error, memory};
 
+use super::notes::Notes;
 use crate::fields::{Fields, text};
 use crate::frames::{FrameTable, Located};
 use crate::{Rect, Source};
@@ -144,7 +145,7 @@ impl Subblock {
 pub(super) struct Directory {
     pub subblocks: Vec<Subblock>,
     /// From the XML, which is read once for all scenes.
-    pub microns_per_pixel: OnceLock<Option<[f64; 2]>>,
+    pub notes: OnceLock<Notes>,
     metadata_position: u64,
 }
 
@@ -171,7 +172,7 @@ impl Directory {
                 Subblock::read(&mut fields).map_err(|error| error.context(format!("subblock {index}")))?,
             );
         }
-        Ok(Self { subblocks, microns_per_pixel: OnceLock::new(), metadata_position })
+        Ok(Self { subblocks, notes: OnceLock::new(), metadata_position })
     }
 
     /// The file's XML, if it has any that can be read.

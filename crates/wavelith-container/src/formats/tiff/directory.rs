@@ -8,7 +8,7 @@ use crate::fields::{text, unsigned};
 /// Tags are distinct 16-bit numbers, but no writer comes near this.
 const MAX_ENTRIES: u64 = 4096;
 /// Longer descriptions and profiles are left out.
-const MAX_BLOB_LEN: u64 = 64 << 20;
+pub(super) const MAX_BLOB_LEN: u64 = 64 << 20;
 
 /// The byte order, and the size of an offset: 4, or 8 in BigTIFF.
 #[derive(Clone, Copy, Debug)]

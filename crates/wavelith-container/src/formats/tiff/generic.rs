@@ -133,6 +133,7 @@ fn one_series(pyramid: Pyramid) -> Series {
     let planes = pixel.map_or(1, |pixel| pixel.planes as usize);
     let name = role.map_or_else(|| format!("page {number}"), str::to_owned);
     let mut series = Series::new(name, levels, planes, Vec::new(), move |source| notes.metadata(source));
+    series.channel_names = Some(Vec::new());
     if role.is_some() {
         series.listed = Listed::AsSeries;
     }

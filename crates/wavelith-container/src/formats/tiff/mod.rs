@@ -4,11 +4,13 @@ mod aperio;
 mod coding;
 mod directory;
 mod generic;
+mod imagej;
 mod jpeg;
 mod ndpi;
 mod ome;
 mod page;
 mod philips;
+mod scene;
 mod tiles;
 mod tones;
 
@@ -33,8 +35,9 @@ struct Vendor {
 }
 
 /// A file that is none of these is read by the rules in [`generic`].
-const VENDORS: [Vendor; 4] = [
+const VENDORS: [Vendor; 5] = [
     Vendor { name: "aperio", detect: aperio::detect, open: aperio::open, extensions: &["svs"] },
+    Vendor { name: "imagej", detect: imagej::detect, open: imagej::open, extensions: &[] },
     Vendor { name: "ndpi", detect: ndpi::detect, open: ndpi::open, extensions: &["ndpi"] },
     Vendor { name: "ome", detect: ome::detect, open: ome::open, extensions: &[] },
     Vendor { name: "philips", detect: philips::detect, open: philips::open, extensions: &[] },
@@ -44,8 +47,18 @@ pub(super) fn detect(head: &[u8]) -> bool {
     Encoding::of(head).is_some()
 }
 
+/// VSI is TIFF only as far as its previews go. Its own header of 24 bytes follows TIFF's.
+fn is_vsi(head: &[u8]) -> bool {
+    head.starts_with(b"II*\0") && head.get(8..12) == Some(b"\x18\0IS") && head[4..8] != [8, 0, 0, 0]
+}
+
 pub(super) fn extensions() -> Vec<&'static str> {
-    VENDORS.iter().flat_map(|vendor| vendor.extensions).copied().collect()
+    VENDORS
+        .iter()
+        .flat_map(|vendor| vendor.extensions)
+        .chain(&["tif", "tiff", "btf", "tf8"])
+        .copied()
+        .collect()
 }
 
 /// Follows the chain of directories.
@@ -100,6 +113,7 @@ fn find_vendor(source: &Source, pages: &[Page]) -> Option<(&'static Vendor, Stri
 
 pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>> {
     let encoding = Encoding::of(head).ok_or_else(|| error!(UnknownFormat, "not a TIFF file"))?;
+    ensure!(!is_vsi(head), Unsupported, "Olympus VSI files are not supported");
     let (mut pages, damage) = read_pages(&source, encoding);
     let Some(first) = pages.first() else {
         return Err(damage.unwrap_or_else(|| error!(Corrupt, "the TIFF file has no pages")));

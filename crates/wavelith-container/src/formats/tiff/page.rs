@@ -10,6 +10,7 @@ use super::directory::{Directory, Values};
 use super::tiles::{Lists, Tiles};
 use super::tones::ToneTags;
 use super::{coding, ndpi};
+use crate::fields::spacing;
 use crate::frames::FrameTable;
 use crate::{Metadata, Source};
 
@@ -53,6 +54,10 @@ const UNIT_CENTIMETRE: u32 = 3;
 pub(super) struct Notes {
     pub vendor: Option<&'static str>,
     pub microns_per_pixel: Option<[f64; 2]>,
+    /// The distance of slices.
+    pub slice_microns: Option<f64>,
+    /// The width and height of a pixel in the unit of the resolution tags, whichever that is.
+    pub pixel_size: Option<[f64; 2]>,
     pub description: Option<Values>,
     /// Splits a description into properties, if it has parts.
     pub split_description: Option<fn(&str) -> Properties>,
@@ -67,9 +72,11 @@ impl Notes {
     fn read(source: &Source, directory: &Directory) -> Self {
         // Inches are the default unit, and go with made-up resolutions such as 72.
         let is_metric = directory.number(source, tag::RESOLUTION_UNIT) == Ok(Some(UNIT_CENTIMETRE));
-        let microns = |tag| Some(1e4 / directory.find(tag).filter(|_| is_metric)?.ratio(source)?);
+        let per_unit = |tag| directory.find(tag)?.ratio(source);
+        let resolution = per_unit(tag::X_RESOLUTION).zip(per_unit(tag::Y_RESOLUTION)).map(<[f64; 2]>::from);
         Self {
-            microns_per_pixel: microns(tag::X_RESOLUTION).zip(microns(tag::Y_RESOLUTION)).map(Into::into),
+            microns_per_pixel: resolution.filter(|_| is_metric).map(|both| both.map(|pixels| 1e4 / pixels)),
+            pixel_size: resolution.map(|both| both.map(f64::recip)),
             description: directory.find(tag::DESCRIPTION),
             icc_profile: directory.find(tag::ICC_PROFILE),
             ..Self::default()
@@ -96,6 +103,7 @@ impl Notes {
         properties.extend(self.vendor.map(|name| ("vendor".to_owned(), name.to_owned())));
         Metadata {
             microns_per_pixel: self.microns_per_pixel,
+            spacing: spacing(self.microns_per_pixel, self.slice_microns),
             icc_profile: self.icc_profile.and_then(|values| values.bytes(source)),
             properties,
             ..Metadata::default()

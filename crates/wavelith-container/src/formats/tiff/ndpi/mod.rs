@@ -24,6 +24,7 @@ use super::directory::{Directory, Encoding};
 use super::generic;
 use super::jpeg::Header;
 use super::page::Page;
+use super::scene::{self, Scene};
 use crate::frames::FrameTable;
 use crate::{Series, Source};
 
@@ -115,9 +116,26 @@ pub(super) fn open(source: &Source, pages: Vec<Page>, _: &str) -> Result<Vec<Ser
         by_plane.entry(page.ndpi.and_then(Tags::focal_plane)).or_default().push(page);
     }
     let mut pyramids = Vec::new();
+    // The offset and the first page of each focal plane, from the lowest.
+    let mut depths = Vec::new();
     for (plane, mut pages) in by_plane {
         pages.sort_by_key(|page| Reverse(page.size));
+        depths.extend(plane.map(|offset| (offset, pages[0].number)));
         pyramids.extend(generic::group(pages, |_, _| plane.is_some())?);
     }
-    generic::series(pyramids)
+    let (mut series, pictures) = scene::series_and_pictures(pyramids, None)?;
+    if let [(lowest, first_page), .., (highest, _)] = depths[..] {
+        let like = scene::picture_of(&pictures, first_page)?;
+        let mut notes = like.notes.clone();
+        notes.slice_microns =
+            Some((f64::from(highest) - f64::from(lowest)) / 1e3 / (depths.len() - 1) as f64);
+        let axes = vec![('Z', depths.len())];
+        let stack =
+            Scene { name: String::new(), axes, channel_names: Vec::new(), like, first_present: 0, notes };
+        scene::append(
+            &mut series,
+            vec![stack.into_series(move |_, place| scene::picture_of(&pictures, depths[place].1))],
+        );
+    }
+    Ok(series)
 }

@@ -1,0 +1,63 @@
+//! Which files of a folder are inputs, and which part of a file is decoded.
+
+use super::*;
+
+const JP2: &str = "j2k/rgb.jp2";
+
+fn write_jpeg(folder: &Folder, name: &str) {
+    let ndpi = fs::read(fixture("tiff/listed.ndpi")).unwrap();
+    // The first strip is a JPEG file.
+    let end = ndpi.windows(2).position(|marker| marker == b"\xFF\xD9").unwrap();
+    folder.write(name, &ndpi[12..end + 2]);
+}
+
+#[test]
+fn jpeg_files_never_spoil_a_run_over_other_images() {
+    let folder =
+        Folder::new("previews", &[(JP2, "in/a.jp2"), (JP2, "in/b.j2k"), ("tiff/imagej.tif", "in/f.tif")]);
+    ["in/a.jpg", "in/b.JPEG", "in/c.jpg"].iter().for_each(|name| write_jpeg(&folder, name));
+    folder.write("in/d.jpg", &folder.read("in/c.jpg")[..700]);
+    folder.write("in/e.tif", b"no picture");
+    let ran = folder.run("decode in -o out/ --format npy");
+    assert!(ran.status == 0 && ran.err.matches("left out").count() == 2, "{}", ran.err);
+    assert_eq!(folder.names("out"), ["a.npy", "b.npy", "c.npy", "f.npy"]);
+    assert!(["out/a.npy", "out/b.npy"].iter().all(|name| npy(&folder.read(name)).1 == whole(JP2)));
+    folder.fails("decode in/d.jpg -o out/", 1, "d.jpg");
+}
+
+#[test]
+fn in_a_folder_of_jpeg_files_each_one_counts() {
+    let folder = Folder::new("jpegs", &[]);
+    write_jpeg(&folder, "in/a.jpg");
+    folder.ok("decode in -o out/");
+    folder.write("in/b.jpg", b"no picture");
+    folder.fails("decode in -o out/", 1, "b.jpg");
+}
+
+#[test]
+fn an_earlier_output_beside_its_input_is_replaced() {
+    let folder = Folder::new("again", &[(JP2, "in/a.jp2")]);
+    folder.ok("decode in -o in --reduce 1");
+    folder.ok("decode in -o in");
+    assert_eq!(expected((&folder.read("in/a.tiff")).into(), &DecodeOptions::new()), whole(JP2));
+    let own = fs::read(fixture("containers/deflate.tif")).unwrap();
+    folder.write("in/a.tiff", &own);
+    folder.fails("decode in -o in", 1, "would replace an input");
+    assert_eq!(folder.read("in/a.tiff"), own);
+}
+
+#[test]
+fn a_scene_is_written_with_all_its_planes() {
+    let folder = Folder::new("scenes", &[("tiff/scenes.ome.tif", "in.tif"), ("tiff/jpeg.svs", "in.svs")]);
+    for line in ["decode in.svs -o out.npy", "decode in.tif --scene 0 -o out.npy"] {
+        let ran = folder.run(line);
+        assert!(ran.status == 0 && ran.err.is_empty(), "{}", ran.err);
+    }
+    assert!(npy(&folder.read("out.npy")).0.contains("(12, 12, 16"));
+    let ran = folder.run("decode in.tif -o out.npy");
+    assert!(ran.status == 0 && ran.err.lines().count() == 1 && ran.err.contains("scene"), "{}", ran.err);
+    folder.fails("decode in.tif --scene 0 --series 0 -o out.npy", 2, "--series");
+    assert!(folder.ok("info in.tif").contains("cells: 16 x 12, T=2, Z=3, C=2"));
+    let json: Value = serde_json::from_str(&folder.ok("info in.tif --json")).unwrap();
+    assert_eq!(json[0]["scenes"][0]["channel_names"][1], "GFP");
+}

@@ -1,0 +1,159 @@
+"""TIFF files and slides, against tifffile and OpenSlide. `fixtures/make_tiff.py` makes the files."""
+
+import io
+import shutil
+import struct
+import sys
+
+import numpy as np
+import pytest
+import wavelith
+from common import FIXTURES, pattern, same
+
+tifffile = pytest.importorskip("tifffile")
+openslide = pytest.importorskip("openslide")
+pytest.importorskip("imagecodecs")
+
+TIFFS = FIXTURES / "tiff"
+TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "float32", "float64"]
+
+
+@pytest.fixture
+def make_tiff(monkeypatch):
+    pytest.importorskip("pylibCZIrw")
+    monkeypatch.syspath_prepend(FIXTURES)
+    return pytest.importorskip("make_tiff")
+
+
+def written(picture, **tags):
+    file = io.BytesIO()
+    tifffile.imwrite(file, picture, **tags)
+    return file.getvalue()
+
+
+def with_tag(data, name, *, code=None, value=None):
+    """Gives an entry of the first page another tag or another value."""
+    changed = bytearray(data)
+    at = tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[name].offset
+    struct.pack_into(*(("<H", changed, at, code) if code else ("<I", changed, at + 8, value)))
+    return bytes(changed)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib", "zstd", "packbits"])
+def test_lossless_pages_give_what_was_written(compression, decoder):
+    random = np.random.default_rng(0)
+    for dtype in TYPES:
+        tags = {
+            "compression": compression,
+            "predictor": bool(compression and dtype[-4:] != "nt64" and random.integers(2)),
+            "byteorder": random.choice(["<", ">"]),
+            "planarconfig": random.choice(["contig", "separate"]),
+            "photometric": "rgb",
+        } | ({"tile": (16, 32)} if random.integers(2) else {"rowsperstrip": 7})
+        picture = random.uniform(0, 127, (20, 37, 3)).astype(dtype)
+        rows = np.s_[..., 5:18, 9:30, :]
+        if tags["planarconfig"] == "separate":
+            picture, rows = picture.transpose(2, 0, 1), rows[:-1]
+        data = written(picture, **tags)
+        same(wavelith.imread(data, decoder=decoder), picture)
+        same(wavelith.imread(data, region=(9, 5, 21, 13), decoder=decoder), picture[rows])
+
+
+def test_a_page_of_single_bits_gives_bytes():
+    picture = pattern("uint8") % 3 == 0
+    for compression in [None, "packbits"]:
+        data = written(picture, compression=compression, rowsperstrip=16)
+        same(wavelith.imread(data, region=(3, 20, 60, 25)), picture[20:45, 3:63].astype("uint8"))
+
+
+def test_an_uncompressed_strip_needs_no_length():
+    data = written(pattern("uint16"))
+    same(wavelith.imread(with_tag(data, "StripByteCounts", code=65000)), pattern("uint16"))
+    same(wavelith.imread(with_tag(data, "StripByteCounts", value=0)), pattern("uint16"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs sparse files and /proc")
+def test_a_window_of_a_huge_strip_reads_only_its_rows(tmp_path):
+    def bytes_read():
+        with open("/proc/self/io") as counts:
+            return int(counts.readline().split()[1])
+
+    path = tmp_path / "huge.tif"
+    stored = tifffile.memmap(path, shape=(40_000, 10_000), dtype="uint16", rowsperstrip=40_000)
+    stored[30_000:30_050, 100:170] = pattern("uint16")
+    stored.flush()
+    file = wavelith.open(path)
+    assert (file.frames, file.info.dtype) == (1, "uint16")
+    before = bytes_read()
+    same(file.read_region((100, 30_000), (70, 50)), pattern("uint16"))
+    assert bytes_read() - before < 51 * 20_000
+    same(file.read_region((100, 30_000), (70, 50), reduce=1), pattern("uint16")[::2, ::2])
+
+
+def assert_like_openslide(path, decoder):
+    theirs, ours = openslide.OpenSlide(path), wavelith.open(path)
+    for number, level in enumerate(ours.levels):
+        size = (level.width, level.height)
+        assert (size, level.downsample) == (theirs.level_dimensions[number], theirs.level_downsamples[number])
+        wanted = np.asarray(theirs.read_region((0, 0), number, size))[..., :3]
+        same(wavelith.imread(ours, level=number, decoder=decoder), wanted)
+        same(ours.read_region((3, 5), (17, 6), level=number, decoder=decoder).numpy(), wanted[5:11, 3:20])
+    stated = [float(theirs.properties[f"openslide.mpp-{axis}"]) for axis in "xy"]
+    assert ours.metadata.microns_per_pixel == pytest.approx(stated)
+    others = {each.series_name: each for each in (wavelith.open(ours, series=n) for n in range(ours.series_count))}
+    for name, image in theirs.associated_images.items():
+        same(wavelith.imread(others[name], decoder=decoder), np.asarray(image)[..., :3])
+    return ours, sorted(theirs.associated_images)
+
+
+@pytest.mark.parametrize(
+    ("name", "levels", "associated"),
+    [
+        ("jpeg.svs", 2, ["label", "macro", "thumbnail"]),
+        ("philips.tiff", 3, ["label", "macro"]),
+        ("listed.ndpi", 2, ["macro"]),
+        ("unlisted.ndpi", 2, ["macro"]),
+    ],
+)
+def test_slides_equal_openslide(name, levels, associated, decoder):
+    slide, names = assert_like_openslide(TIFFS / name, decoder)
+    assert (len(slide.levels), names, slide.scene_count) == (levels, associated, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs sparse files")
+def test_ndpi_goes_past_4_gib(make_tiff, tmp_path):
+    path = tmp_path / "large.ndpi"
+    pages = make_tiff.ndpi_pages()
+    make_tiff.write_ndpi(path, [pages[1], pages[0], pages[2]], gap=9 << 30)
+    for level in range(2):
+        same(wavelith.imread(path, level=level), wavelith.imread(TIFFS / "listed.ndpi", level=level))
+    same(wavelith.imread(path, series=1), wavelith.imread(TIFFS / "listed.ndpi", series=1))
+
+
+def test_an_ndpi_patch_needs_only_its_restart_intervals():
+    data = bytearray((TIFFS / "listed.ndpi").read_bytes())
+    whole = wavelith.imread(bytes(data))
+    assert wavelith.open(data).levels[0].tile_size == (32, 8)
+    page = tifffile.TiffFile(io.BytesIO(data)).pages[0]
+    starts = [12 + int(start) for start in page.tags[65426].value]
+    data[starts[0] : starts[7] - 2] = b"\xff" * (starts[7] - 2 - starts[0])
+    same(wavelith.imread(bytes(data), region=(32, 16, 32, 16)), whole[16:32, 32:64])
+    with pytest.raises(wavelith.DecodeError, match="restart"):
+        wavelith.imread(bytes(data))
+
+
+def test_wrong_offsets_of_restart_intervals_are_passed_over():
+    data = bytearray((TIFFS / "listed.ndpi").read_bytes())
+    table = tifffile.TiffFile(io.BytesIO(data)).pages[0].tags[65426].valueoffset
+    data[table + 8 : table + 12] = data[table + 12 : table + 16]
+    data[table + 40] ^= 1
+    same(wavelith.imread(bytes(data)), wavelith.imread(TIFFS / "listed.ndpi"))
+
+
+@pytest.mark.parametrize(("extension", "name"), [("mrxs", "MRXS"), ("isyntax", "iSyntax"), ("VSI", "VSI")])
+def test_other_slide_formats_are_refused_by_name(extension, name, tmp_path):
+    path = shutil.copy(TIFFS / "jpeg.svs", tmp_path / f"slide.{extension}")
+    for call in [wavelith.open, wavelith.Decoder("cpu").decode]:
+        with pytest.raises(wavelith.DecodeError, match=f"{name}.* not supported") as caught:
+            call(path)
+        assert caught.value.kind == "unsupported"
