@@ -4,7 +4,8 @@
     batch = wavelith.Decoder("cuda").decode_batch(items, layout="nchw", dtype="float16")
     tensor = torch.from_dlpack(batch)
 
-`wavelith.torch`, `wavelith.dask`, `wavelith.pydicom` and `wavelith.zarr` connect it to those libraries.
+`wavelith.torch`, `wavelith.dask`, `wavelith.pydicom` and `wavelith.zarr` connect it to those libraries, and
+`wavelith.openslide` stands in for that one.
 Importing starts neither CUDA nor threads.
 """
 

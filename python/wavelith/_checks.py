@@ -1,11 +1,14 @@
 """Checks of arguments, whose errors say what was expected."""
 
+import math
 import operator
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+MAX_REDUCE = 32
 MAX_SIZE = 2**32 - 1
 MAX_INDEX = 2**63 - 1
 MAX_FLOAT32 = float(np.finfo(np.float32).max)
@@ -38,6 +41,26 @@ def region(value: Any, *, may_leave: bool = False) -> tuple[int, int, int, int]:
     x, y, *extent = fields("region", value, "x", "y", "width", "height")
     limits = (-MAX_INDEX, MAX_INDEX) if may_leave else (0, MAX_SIZE)
     return integer("the region's x", x, *limits), integer("the region's y", y, *limits), *size("region", extent)
+
+
+def reduce(value: Any) -> int | str:
+    return value if isinstance(value, str) and value == "auto" else integer("reduce", value, most=MAX_REDUCE)
+
+
+def resolution(name: str, value: Any) -> None:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number of microns, not {type(value).__name__}")
+    if not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be above 0 and finite, not {value}")
+
+
+def fill(value: Any) -> Any:
+    """One number, or a tuple with one for each channel."""
+    if isinstance(value, int | float | Real):
+        return value
+    if isinstance(value, Collection) and not isinstance(value, bytes) and all(isinstance(x, Real) for x in value):
+        return tuple(value)
+    raise TypeError(f"fill must be a number, or one for each channel, not {type(value).__name__}")
 
 
 def numbers(name: str, value: Any) -> list[float]:

@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -229,6 +229,49 @@ class ImageFile:
         """
         return shared_decoder(decoder)._dense(self._whole(level), settings_of(options), out=out, stream=stream)
 
+    @property
+    def associated(self) -> Mapping[str, Pixels]:
+        """The `label`, `macro` and `thumbnail` that come with a slide, each decoded when it is taken."""
+        return _Associated(self, dict(self._file.associated()))
+
+    def thumbnail(
+        self,
+        size: Sequence[int],
+        *,
+        plane: int | None = None,
+        planes: Sequence[int] | None = None,
+        fill: float | Sequence[float] = 0,
+        decoder: Decoder | str = "cpu",
+        **options: Unpack[Options],
+    ) -> Pixels:
+        """An overview that fits in `size`, from the smallest stored resolution that is large enough."""
+        item = Item(self, plane=plane, planes=planes, fill=fill, thumbnail=size)
+        return shared_decoder(decoder).decode(item, **options)
+
+    def patch(
+        self,
+        corner: Sequence[int],
+        size: Sequence[int],
+        *,
+        mpp: float | None = None,
+        source_mpp: float | None = None,
+        plane: int | None = None,
+        planes: Sequence[int] | None = None,
+        fill: float | Sequence[float] = 0,
+    ) -> Item:
+        """An item for a batch of patches from any files. Nothing is read yet.
+
+        Args:
+            corner: The top left `(x, y)`, in pixels of level 0.
+            size: `(width, height)` of the result.
+            mpp: Its microns a pixel. It is resized from the coarsest level that is fine enough, within 2%.
+                Without it, the patch is of level 0.
+
+        The other arguments are those of `Item`.
+        """
+        region = (*_checks.fields("corner", corner, "x", "y"), *_checks.fields("size", size, "width", "height"))
+        return Item(self, region=region, mpp=mpp, source_mpp=source_mpp, plane=plane, planes=planes, fill=fill)
+
     def read_region(
         self,
         corner: Sequence[int],
@@ -236,7 +279,10 @@ class ImageFile:
         *,
         level: int = 0,
         plane: int | None = None,
-        fill: float = 0,
+        fill: float | Sequence[float] = 0,
+        planes: Sequence[int] | None = None,
+        mpp: float | None = None,
+        source_mpp: float | None = None,
         decoder: Decoder | str = "cpu",
         out: Any = None,
         stream: Any = None,
@@ -244,7 +290,9 @@ class ImageFile:
     ) -> Pixels:
         """Decode one patch, as `read_regions` does."""
         region = (*_checks.fields("corner", corner, "x", "y"), *_checks.size("size", size))
-        item = Item(self, level=level, plane=plane, region=region, fill=fill)
+        item = Item(
+            self, level=level, plane=plane, region=region, fill=fill, planes=planes, mpp=mpp, source_mpp=source_mpp
+        )
         return shared_decoder(decoder).decode(item, out=out, stream=stream, **options)
 
     def read_regions(
@@ -254,7 +302,10 @@ class ImageFile:
         *,
         level: int = 0,
         plane: int | None = None,
-        fill: float = 0,
+        fill: float | Sequence[float] = 0,
+        planes: Sequence[int] | None = None,
+        mpp: float | None = None,
+        source_mpp: float | None = None,
         decoder: Decoder | str = "cpu",
         out: Any = None,
         stream: Any = None,
@@ -265,21 +316,46 @@ class ImageFile:
         """Decode a patch at each corner into one batch. A tile that several need is decoded once.
 
         Args:
-            corners: The top left `(x, y)` of each patch, in pixels of `level`.
+            corners: The top left `(x, y)` of each patch, in pixels of `level`. With none, the batch is empty.
             size: `(width, height)`. `reduce` divides it and the corners separately, rounding up.
             fill: The sample value outside the picture, and where there is no tile.
+            mpp: The microns a pixel, as for `patch`, in place of `level`.
             decoder: A decoder, or a device whose decoder this process shares.
 
         The other arguments are those of `Item` and `Decoder.decode_batch`.
         """
         array = np.asarray(corners)
+        if is_empty := array.shape in [(0,), (0, 2)]:
+            # A patch far from the picture tells the shape, and reads no tile.
+            array, out = np.array([[_checks.MAX_SIZE * -2, 0]]), None
         if array.ndim != 2 or array.shape[1] != 2 or not np.issubdtype(array.dtype, np.integer):
             raise ValueError(f"corners must be (x, y) pairs of integers, not {array.dtype} of shape {array.shape}")
         _checks.integer("a corner", array.max(initial=0), -_checks.MAX_INDEX)
-        item = Item(self, level=level, plane=plane, fill=fill)
+        item = Item(self, level=level, plane=plane, fill=fill, planes=planes, mpp=mpp, source_mpp=source_mpp)
         labels = Labels(Patches(item, array.astype(np.int64), _checks.size("size", size)), is_batch=True)
         settings = settings_of(options)
-        return shared_decoder(decoder)._dense(labels, settings, out=out, stream=stream, on_error=on_error, wait=wait)
+        pixels = shared_decoder(decoder)._dense(labels, settings, out=out, stream=stream, on_error=on_error, wait=wait)
+        return pixels[:0] if is_empty else pixels
+
+
+class _Associated(Mapping[str, Pixels]):
+    def __init__(self, file: ImageFile, series: dict[str, int]) -> None:
+        self._file, self._series = file, series
+
+    def __getitem__(self, name: str) -> Pixels:
+        return shared_decoder("cpu").decode(ImageFile(self._file, series=self._series[name]))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._series
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._series)
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    def __repr__(self) -> str:
+        return f"<associated images {list(self)}>"
 
 
 def open(source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> ImageFile:

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Real
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +29,15 @@ class Item:
         plane: One picture of a stack.
         frame: One stored codestream, uncropped: a DICOM frame, a TIFF tile or a CZI subblock.
         region: `(x, y, width, height)` in pixels of the level, in place of the call's region.
-        fill: The sample value where there is no tile. With it, `region` is a patch of `read_regions`,
-            and may leave the picture.
+        fill: The sample value where there is no tile and of padding, or one for each channel. With it,
+            `region` is a patch of `read_regions`, and may leave the picture.
         rescale: `(slope, intercept)`, applied before the call's `scale`, `offset`, `mean` and `std`.
+        reduce: In place of the call's `reduce`.
+        planes: Planes that become the channels of one image.
+        mpp: The microns a pixel of the result. `region` then has its corner in pixels of level 0 and its
+            size in pixels of the result. `ImageFile.patch` makes such items.
+        source_mpp: The microns a pixel of level 0, in place of what the file says.
+        thumbnail: A `(width, height)` to shrink the picture into, keeping its shape.
     """
 
     source: Source
@@ -41,8 +46,13 @@ class Item:
     plane: int | None = None
     frame: int | None = None
     region: Sequence[int] | None = None
-    fill: float | None = None
+    fill: float | Sequence[float] | None = None
     rescale: Sequence[float] | None = None
+    reduce: int | Literal["auto"] | None = None
+    planes: Sequence[int] | None = None
+    mpp: float | None = None
+    source_mpp: float | None = None
+    thumbnail: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         _checks.integer("level", self.level)
@@ -50,8 +60,19 @@ class Item:
             _checks.integer("plane", self.plane)
         if self.frame is not None:
             _checks.integer("frame", self.frame)
-        if self.fill is not None and not isinstance(self.fill, Real):
-            raise TypeError(f"fill must be a number, not {type(self.fill).__name__}")
+        if self.mpp is not None:
+            _checks.resolution("mpp", self.mpp)
+            object.__setattr__(self, "fill", 0 if self.fill is None else self.fill)
+        if self.source_mpp is not None:
+            _checks.resolution("source_mpp", self.source_mpp)
+        if self.fill is not None:
+            object.__setattr__(self, "fill", _checks.fill(self.fill))
+        if self.reduce is not None:
+            object.__setattr__(self, "reduce", _checks.reduce(self.reduce))
+        if self.planes is not None:
+            object.__setattr__(self, "planes", tuple(_checks.integer("a plane", plane) for plane in self.planes))
+        if self.thumbnail is not None:
+            object.__setattr__(self, "thumbnail", _checks.size("thumbnail", self.thumbnail))
         if self.region is not None:
             object.__setattr__(self, "region", _checks.region(self.region, may_leave=self.fill is not None))
         if self.rescale is not None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
@@ -31,6 +32,13 @@ class Labels(NamedTuple):
         return error_of(self.message(index, str(error)), error.kind, index if self.is_batch else None, errno_of(error))
 
 
+def _is_basic(key: Any) -> bool:
+    """Whether NumPy indexes with it by a view that has no negative stride."""
+    if isinstance(key, slice):
+        return key.step is None or key.step > 0
+    return key is None or key is ... or (isinstance(key, int | np.integer) and not isinstance(key, bool))
+
+
 class Pixels:
     """One decoded image or a dense batch, in host or GPU memory. A `Decoder` makes these.
 
@@ -44,6 +52,8 @@ class Pixels:
         self._on_gpu = memory if isinstance(memory, _native.DeviceMemory) else None
         # The native side counts one image as a batch of one.
         self._own_axes = slice(0 if labels.is_batch else 1, None)
+        # The offset in host memory, the shape and the strides, if this is a part of another `Pixels`.
+        self._part: tuple[int, tuple[int, ...], tuple[int, ...]] | None = None
         self._raises = raises
         # Dropped once the results are known, so that the pixels do not keep the coded bytes.
         self._labels: Labels | None = labels
@@ -85,6 +95,8 @@ class Pixels:
         return self._warnings
 
     def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        if self._part is not None:
+            return self._part[1:]
         if (axes := self._decoded.axes) is None:
             raise ValueError("the raw components differ in size: take them from Decoder.decode(...).components()")
         return tuple(axes[0][self._own_axes]), tuple(axes[1][self._own_axes])
@@ -112,6 +124,24 @@ class Pixels:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def __getitem__(self, key: Any) -> Any:
+        """Integers and forward slices give `Pixels` over the same memory. Other keys, and one sample, are NumPy's."""
+        keys = key if isinstance(key, tuple) else (key,)
+        if not all(_is_basic(each) for each in keys):
+            return self.numpy()[key]
+        # NumPy works out the part's axes, on an array that it never reads.
+        whole = as_strided(np.empty(1, self._stored_dtype), *self.wait()._axes(), writeable=False)
+        view = whole[keys if ... in keys else (*keys, ...)]
+        offset = view.ctypes.data - whole.ctypes.data if view.size else 0
+        part = object.__new__(type(self))
+        part.__dict__.update(self.__dict__, _errors={}, _warnings={}, _loan=None)
+        if self._on_gpu is not None:
+            last = sum((length - 1) * stride for length, stride in zip(view.shape, view.strides, strict=True))
+            part._on_gpu = self._on_gpu.slice(offset, offset + (last if view.size else 0) + view.itemsize)
+            offset = 0
+        part._part = (offset + (self._part[0] if self._part else 0), view.shape, view.strides)
+        return part if view.ndim else part.numpy()[()]
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("Pixels cannot be pickled: send its numpy(), or a tensor made from it")
 
@@ -126,7 +156,7 @@ class Pixels:
     def _host_bytes(self) -> NDArray[np.uint8]:
         self.wait()
         if self._on_gpu is None:
-            return np.frombuffer(self._decoded.memory, np.uint8)
+            return np.frombuffer(self._decoded.memory, np.uint8)[self._part[0] if self._part else 0 :]
         copy = np.empty(self._on_gpu.nbytes, np.uint8)
         self._on_gpu.download(copy)
         return copy
@@ -144,11 +174,25 @@ class Pixels:
 
     def components(self) -> list[NDArray[Any]]:
         """Like `numpy`, with an array for each channel. Raw components can differ in size."""
+        if self._part is not None:
+            raise ValueError("take the components before indexing")
         memory, own = self._host_bytes(), self._own_axes
         return [
             self._widened(np.ndarray(shape[own], self._stored_dtype, memory, offset, strides[own]))
             for offset, shape, strides in self._decoded.channels
         ]
+
+    def tobytes(self) -> bytes:
+        """The bytes of `numpy()`, with the last axis varying fastest."""
+        return self.numpy().tobytes()
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        if self._on_gpu is not None or self.dtype == "bfloat16":
+            raise AttributeError(f"{self!r} has no __array_interface__: take its numpy()")
+        array = self._stored()
+        # With strides, Pillow asks for `tobytes` and not for a buffer.
+        return {**array.__array_interface__, "strides": array.strides}
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         is_view = self._on_gpu is None and self.dtype != "bfloat16"

@@ -238,6 +238,11 @@ impl Series {
         self
     }
 
+    /// Whether it is a slide's label, macro or thumbnail.
+    pub fn is_associated(&self) -> bool {
+        ASSOCIATED.contains(&self.name.as_str())
+    }
+
     /// The axes that are longer than 1, slowest first. Empty where planes only have numbers.
     pub fn axes(&self) -> &[(char, usize)] {
         &self.axes

@@ -126,6 +126,10 @@ impl File {
         self.0.plane_name(plane)
     }
 
+    fn associated(&self) -> Vec<(&str, usize)> {
+        self.0.associated().collect()
+    }
+
     fn rescale(&self, frame: usize) -> Option<(f64, f64)> {
         self.0.metadata().rescale(frame).map(Into::into)
     }

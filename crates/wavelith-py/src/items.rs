@@ -15,6 +15,7 @@ use wavelith_core::memory::Allowance;
 use crate::buffer::Buffer;
 use crate::errors::OrRaise;
 use crate::file::File;
+use crate::options::Settings;
 
 /// Ample for the small allocations of one item, from its entry here to its result or its exception.
 const BYTES_PER_ITEM: usize = 2 << 10;
@@ -89,8 +90,25 @@ struct Choice {
     plane: Option<usize>,
     frame: Option<usize>,
     region: Option<(i64, i64, u32, u32)>,
-    fill: Option<f64>,
+    fill: Option<Fill>,
     rescale: Option<(f32, f32)>,
+    reduce: Option<Reduce>,
+    planes: Option<Vec<usize>>,
+    mpp: Option<f64>,
+    source_mpp: Option<f64>,
+    thumbnail: Option<(u32, u32)>,
+}
+
+#[derive(FromPyObject)]
+enum Fill {
+    All(f64),
+    Each(Vec<f64>),
+}
+
+#[derive(FromPyObject)]
+enum Reduce {
+    Times(u8),
+    Auto(#[expect(dead_code)] String),
 }
 
 struct Part {
@@ -102,22 +120,35 @@ struct Part {
 impl Part {
     fn new(choice: Choice, batch: &DecodeOptions) -> PyResult<Self> {
         let mut options = None;
-        if let (Some((x, y, width, height)), None) = (choice.region, choice.fill) {
+        if let (Some((x, y, width, height)), None) = (choice.region, &choice.fill) {
             options =
                 Some(batch.clone().with_region(Region::new(x.try_into()?, y.try_into()?, width, height)));
         }
         if let Some((slope, intercept)) = choice.rescale {
             options = Some(options.unwrap_or_else(|| batch.clone()).with_rescale(slope, intercept));
         }
+        if let Some(reduce) = &choice.reduce {
+            let times = if let Reduce::Times(times) = *reduce { Some(times) } else { None };
+            let own = options.unwrap_or_else(|| batch.clone());
+            options = Some(own.with_reduce(times.unwrap_or(0)).with_auto_reduce(times.is_none()));
+        }
         Ok(Self { choice, options })
     }
 
     fn narrow<'a>(&'a self, item: Item<'a>) -> Item<'a> {
-        let Choice { level, plane, frame, region, fill, .. } = self.choice;
+        let Choice { level, plane, frame, region, ref fill, ref planes, mpp, source_mpp, thumbnail, .. } = self.choice;
         let mut item = item.with_level(level);
         item = plane.map_or(item, |plane| item.with_plane(plane));
         item = frame.map_or(item, |frame| item.with_frame(frame));
-        item = fill.map_or(item, |fill| item.with_fill(fill));
+        item = planes.as_ref().map_or(item, |planes| item.with_planes(planes));
+        item = mpp.map_or(item, |mpp| item.with_mpp(mpp));
+        item = source_mpp.map_or(item, |mpp| item.with_source_mpp(mpp));
+        item = thumbnail.map_or(item, |size| item.with_thumbnail(size));
+        item = match fill {
+            None => item,
+            Some(Fill::All(value)) => item.with_fill(*value),
+            Some(Fill::Each(values)) => item.with_fill_colour(values),
+        };
         if let (Some((x, y, width, height)), Some(_)) = (region, fill) {
             item = item.with_patch((x, y), (width, height));
         }
@@ -147,6 +178,15 @@ impl Entry {
         let item = self.source.item();
         self.part.as_ref().map_or(item, |part| part.narrow(item))
     }
+}
+
+/// The shape and the dtype that decoding an item will give.
+#[pyfunction]
+pub fn shape_and_dtype(item: &Bound<'_, PyAny>, settings: Settings) -> PyResult<(Option<Vec<usize>>, &'static str)> {
+    let (py, options) = (item.py(), settings.into_options()?);
+    let entry = Entry::new(item, &options)?;
+    let layout = py.detach(|| entry.item().layout(&options)).or_raise(py)?;
+    Ok((layout.shape(), layout.sample_type().name()))
 }
 
 /// A `wavelith._items.Patches`: one item, cut at many corners.

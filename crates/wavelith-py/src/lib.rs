@@ -34,6 +34,7 @@ mod _native {
         decoded::Decoded,
         decoder::Decoder,
         file::File,
+        items::shape_and_dtype,
         memory::{DeviceMemory, HostMemory},
         options::scale_and_offset,
     };

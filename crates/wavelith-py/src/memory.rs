@@ -74,6 +74,10 @@ impl DeviceMemory {
         py.detach(|| self.0.copy_to_host(out.as_mut())).or_raise(py)
     }
 
+    fn slice(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<Self> {
+        self.0.slice(start..stop).map(Self).or_raise(py)
+    }
+
     fn copy(&self, py: Python<'_>) -> PyResult<Self> {
         let copy = || {
             let stream = self.0.context().default_stream();

@@ -4,7 +4,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use wavelith::cuda::dlpack::DataType;
 use wavelith::{
-    ChannelOrder, Colour, DecodeOptions, DenseCudaBatchLayout, Region, SampleType, SurfaceLayout,
+    ChannelOrder, Colour, DecodeOptions, DenseCudaBatchLayout, Region, SampleType, SurfaceLayout, Voi,
 };
 
 use crate::capsule::data_type;
@@ -58,6 +58,19 @@ pub struct Settings {
     dtype: Option<String>,
     scale: Vec<f32>,
     offset: Vec<f32>,
+    auto_reduce: bool,
+    rescale: bool,
+    /// Empty for the file's window, or else a centre and a width.
+    voi: Option<Vec<f64>>,
+    icc: Option<String>,
+    channels: Option<String>,
+    resize: Option<(u32, u32)>,
+    filter: String,
+    fit: String,
+}
+
+fn named<T: std::str::FromStr<Err = wavelith::Error>>(name: &str) -> PyResult<T> {
+    name.parse().map_err(|error: wavelith::Error| PyValueError::new_err(error.to_string()))
 }
 
 impl Settings {
@@ -74,6 +87,15 @@ impl Settings {
         options.order = if self.channels_first { ChannelOrder::First } else { ChannelOrder::Last };
         options.sample_type = self.dtype.as_deref().map(sample_type).transpose()?;
         (options.scale, options.offset) = (self.scale, self.offset);
+        options.voi = self.voi.map(|numbers| match numbers[..] {
+            [centre, width] => Voi::Window(centre, width),
+            _ => Voi::File,
+        });
+        options.icc = self.icc.as_deref().map(named).transpose()?;
+        options.channels = self.channels.as_deref().map(named).transpose()?;
+        options.resize = self.resize;
+        let options = options.with_filter(named(&self.filter)?).with_fit(named(&self.fit)?);
+        let options = options.with_file_rescale(self.rescale).with_auto_reduce(self.auto_reduce);
         Ok(options)
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
 use wavelith_core::coding::Frame;
-use wavelith_core::{DecodeOptions, DecodedImage, Error, ErrorKind, ImageInfo, Result, bail, ensure, error};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail, ensure, error};
 
 use crate::request::ToSrgb;
 use crate::{DecodedBatch, Decoder, Item};
@@ -238,6 +238,12 @@ impl ImageFile {
         &self.current().name
     }
 
+    /// The `label`, `macro` and `thumbnail` that come with a slide, each with the number of its series.
+    pub fn associated(&self) -> impl Iterator<Item = (&str, usize)> {
+        let series = self.opened.container.series[..self.series_count()].iter().zip(0..);
+        series.filter(|(series, _)| series.is_associated()).map(|(series, index)| (series.name.as_str(), index))
+    }
+
     /// The resolutions, largest first. There is at least one.
     pub fn levels(&self) -> &[Level] {
         &self.current().levels
@@ -293,6 +299,11 @@ impl ImageFile {
         size: (u32, u32),
         options: &DecodeOptions,
     ) -> Result<DecodedBatch> {
-        decoder.decode_dense(&self.item().with_level(level).patches(corners, size), options)
+        let item = self.item().with_level(level);
+        if corners.is_empty() {
+            let layout = DenseCudaBatchLayout::new(item.with_patch((0, 0), size).layout(options)?, 0)?;
+            return DecodedBatch::fill(&layout, |_| Ok((Backend::Cpu, Vec::new())));
+        }
+        decoder.decode_dense(&item.patches(corners, size), options)
     }
 }
