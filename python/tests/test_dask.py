@@ -108,3 +108,19 @@ def test_a_cluster_survives_losing_a_worker(tmp_path):
         assert set().union(*used) == set(devices)
         with pytest.raises(wavelith.DecodeError, match="limit"):
             imread(SLIDE_PATH, max_bytes=10).compute()
+
+
+def test_items_and_pixel_operations(decoder):
+    planes = imread(wavelith.Item(STACK_PATH, planes=[2, 0]), chunks=30, voi=(2000, 3000), decoder=decoder)
+    assert planes.chunks == ((30, 20), (30, 30, 10), (2,))
+    same(planes, wavelith.imread(STACK_PATH, voi=(2000, 3000))[[2, 0]].transpose(1, 2, 0))
+    items = [RGB_PATH, wavelith.open(SLIDE_PATH).patch((3, 4), (20, 20), mpp=1)]
+    options = {"resize": (12, 9), "channels": "gray"}
+    same(imread(items, chunks=10, decoder=decoder, **options), decoder.decode_batch(items, **options).numpy())
+
+
+def test_a_pyramid_has_an_array_for_each_level():
+    large, small = wavelith.dask.pyramid(wavelith.Item(SLIDE_PATH, fill=255), chunks=32)
+    assert large.chunksize == (32, 32, 3)
+    same(large, slide(255))
+    same(small, pattern("uint8", 3, 1, (35, 25)))

@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -16,16 +16,17 @@ from dask.array.core import Array
 from dask.tokenize import tokenize
 from numpy.typing import NDArray
 
-from . import _checks
+from . import _checks, _native
 from ._decoder import Decoder, shared_decoder
 from ._facts import Info
 from ._file import ImageFile, View, anchored, opened
-from ._items import Item, Source, path_of
+from ._items import Item, ItemLike, path_of
 from ._options import Options, settings_of
 
-__all__ = ["imread"]
+__all__ = ["imread", "pyramid"]
 
 DEFAULT_SIDE = 4096
+VIEWER_SIDE = 512
 OPEN_FILES = 32
 
 
@@ -37,13 +38,12 @@ def _open(source: Any, view: View, stamp: object) -> ImageFile:
 
 @dataclass(frozen=True)
 class _Chunk:
-    """A task: one region of some layers, each a source, a view and a plane."""
+    """A task: some layers, each an item and the view of its source."""
 
-    layers: Sequence[tuple[Any, View, int | None]]
+    layers: Sequence[tuple[Item, View]]
     stamp: object
-    level: int
-    size: tuple[int, int]
-    region: tuple[int, int, int, int]
+    part: tuple[tuple[int, int], tuple[int, int, int, int]] | None
+    """The size of the pictures and the region to take of them, unless each layer is taken whole."""
     shape: tuple[int, ...]
     dtype: str
     decoder: Decoder | str
@@ -51,11 +51,13 @@ class _Chunk:
 
     def __call__(self) -> NDArray[Any]:
         items = []
-        for source, view, plane in self.layers:
-            file = _open(source, view, self.stamp)
-            if [(level.width, level.height) for level in file.levels[self.level :][:1]] != [self.size]:
-                raise ValueError(f"{path_of(source)}: expected a picture of {self.size[0]}x{self.size[1]}")
-            items.append(Item(file, level=self.level, plane=plane, region=self.region))
+        for item, view in self.layers:
+            file, region = _open(item.source, view, self.stamp), item.region
+            if self.part is not None:
+                (width, height), region = self.part
+                if [(level.width, level.height) for level in file.levels[item.level :][:1]] != [(width, height)]:
+                    raise ValueError(f"{path_of(item)}: expected a picture of {width}x{height}")
+            items.append(replace(item, source=file, region=region))
         decoder = shared_decoder(self.decoder)
         if self.dtype == "bfloat16":
             # NumPy has no such array to decode into.
@@ -81,12 +83,16 @@ def _tile_size(info: Info, level: int) -> tuple[int, int]:
     return (int(found[2]), int(found[3])) if found and int(found[1]) > 1 else (1, 1)
 
 
+def _has_own_size(item: Item) -> bool:
+    return any(field is not None for field in (item.region, item.frame, item.reduce, item.thumbnail))
+
+
 def _spans(length: int, step: int) -> list[tuple[int, int]]:
     return [(start, min(step, length - start)) for start in range(0, length, step)]
 
 
 def imread(
-    source: Source | list[Source],
+    source: ItemLike | list[ItemLike],
     *,
     series: int | None = None,
     scene: int | None = None,
@@ -98,15 +104,15 @@ def imread(
     """A lazy array of what `wavelith.imread` gives, in NumPy chunks that are aligned to the file's tiles.
 
     Args:
-        source: A path that every worker can read, `(path, offset, length)`, or such an open file. A list
-            of these, of one size and type, is stacked along a first axis.
+        source: A path that every worker can read, `(path, offset, length)`, such an open file, or an `Item`
+            of one. A list of these, of one size and type, is stacked along a first axis.
         series: The series of every source. By default an open file has its own, and a path its first.
         scene: The scene of every source, in place of a series.
         chunks: About the height and width of a chunk, which is rounded to whole tiles. Pictures smaller
-            than that are grouped along the first axis.
+            than that are grouped along the first axis. One that is cropped, reduced or resized is never cut.
         decoder: A decoder or a device, of which each worker makes its own. Chunks are dealt in turn to a
             list such as `["cuda:0", "cuda:1"]`.
-        options: All but `region`, `reduce`, `raw` and `layout`: slice or transpose the array instead.
+        options: All but `region`, a number for `reduce`, `raw` and `layout`: slice or transpose the array instead.
     """
     settings, side = settings_of(options), _checks.integer("chunks", chunks, 1)
     if settings.region or settings.reduce or settings.channels_first:
@@ -115,35 +121,57 @@ def imread(
     decoders = list(decoder) if isinstance(decoder, Sequence) and not isinstance(decoder, str) else [decoder]
     if not sources or not decoders:
         raise ValueError("expected at least one source and one decoder")
-    info = opened(sources[0], series, scene).info
-    files = [(anchored(each), View.of(each, series, scene)) for each in sources]
-    level = _checks.integer("level", level, most=len(info.levels) - 1)
-    width, height = info.levels[level].width, info.levels[level].height
-    stamp = tokenize([_stamp(each) for each, _ in files])
+    items = [each if isinstance(each, Item) else Item(each, level=level) for each in sources]
+    file, first = opened(items[0].source, series, scene), items[0]
+    info = file.info
+    level = _checks.integer("level", first.level, most=len(info.levels) - 1)
+    layers = [(replace(item, source=anchored(item.source)), View.of(item.source, series, scene)) for item in items]
+    stamp = tokenize([_stamp(item.source) for item, _ in layers])
+    is_stack = isinstance(source, list)
+    if not is_stack and info.planes > 1 and (first.plane, first.planes, first.frame) == (None, None, None):
+        layers, is_stack = [(replace(layers[0][0], plane=plane), layers[0][1]) for plane in range(info.planes)], True
 
-    layers: list[tuple[Any, View, int | None]]
-    if isinstance(source, list):
-        layers = [(*file, None) for file in files]
-    else:
-        layers = [(*files[0], plane) for plane in range(info.planes)]
-    tile_width, tile_height = _tile_size(info, level)
-    columns = _spans(width, max(1, round(side / tile_width)) * tile_width)
-    rows = _spans(height, max(1, round(side / tile_height)) * tile_height)
+    is_cut = settings.resize is None and not any(_has_own_size(item) for item in items)
+    probe = replace(layers[0][0], source=file)
+    if is_cut:
+        # A patch tells the channels and the type, and reads no frame.
+        probe = replace(probe, region=(0, 0, 1, 1), fill=probe.fill or 0)
+    probed, dtype = _native.shape_and_dtype(probe, settings)
+    height, width, *channels = probed
+    rows, columns = [(0, height)], [(0, width)]
+    if is_cut:
+        width, height = info.levels[level].width, info.levels[level].height
+        tile_width, tile_height = _tile_size(info, level)
+        columns = _spans(width, max(1, round(side / tile_width)) * tile_width)
+        rows = _spans(height, max(1, round(side / tile_height)) * tile_height)
     depths = _spans(len(layers), max(1, side * side // (rows[0][1] * columns[0][1])))
-    channels = [[(0, info.channels)]] if info.channels > 1 else []
-    axes = [depths, rows, columns, *channels]
+    axes = [depths, rows, columns, *([(0, count)] for count in channels)]
 
-    dtype = settings.dtype or ("float32" if settings.scale or settings.offset else info.dtype)
-    name = f"wavelith-{tokenize(layers, stamp, level, side, repr(decoders), tuple(settings))}"
+    name = f"wavelith-{tokenize(repr(layers), stamp, side, repr(decoders), tuple(settings))}"
     graph: dict[Any, Any] = {}
     for index, place in zip(np.ndindex(*map(len, axes)), itertools.cycle(decoders)):
         starts, shape = zip(*(axis[at] for axis, at in zip(axes, index, strict=True)), strict=True)
-        region = (starts[2], starts[1], shape[2], shape[1])
+        part = ((width, height), (starts[2], starts[1], shape[2], shape[1])) if is_cut else None
         own = layers[starts[0] : starts[0] + shape[0]]
-        chunk = _Chunk(own, stamp, level, (width, height), region, shape, dtype, place, options)
-        graph[name, *index] = (chunk,)
+        graph[name, *index] = (_Chunk(own, stamp, part, shape, dtype, place, options),)
     lengths = tuple(tuple(length for _, length in axis) for axis in axes)
     meta = np.empty((0,) * len(axes), "float32" if dtype == "bfloat16" else dtype)
     stack = Array(graph, name, lengths, meta=meta)
-    result: Array = stack if isinstance(source, list) or info.planes > 1 else stack[0]
+    result: Array = stack if is_stack else stack[0]
     return result
+
+
+def pyramid(
+    source: ItemLike,
+    *,
+    series: int | None = None,
+    scene: int | None = None,
+    chunks: int = VIEWER_SIDE,
+    decoder: Decoder | str | Sequence[Decoder | str] = "cpu",
+    **options: Unpack[Options],
+) -> list[Array]:
+    """`imread` of each level, largest first, in chunks that suit a viewer such as napari."""
+    item = source if isinstance(source, Item) else Item(source)
+    file = opened(item.source, series, scene)
+    levels = (replace(item, source=file, level=level) for level in range(len(file.levels)))
+    return [imread(level, chunks=chunks, decoder=decoder, **options) for level in levels]

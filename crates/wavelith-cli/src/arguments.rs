@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use wavelith::{Colour, DecodeOptions, Decoder, Device, Region};
 
+use crate::operations::Operations;
 use crate::output::OutputFormat;
 
 const EXAMPLES: &str = "\
@@ -22,7 +23,8 @@ Examples:
   wavelith decode series/ -o arrays/ --format npy --device cuda
   wavelith decode cine.dcm --frame 12 -o frame.tiff
   wavelith decode slide.svs --level 1 --region 2000,1000,512,512 -o patch.png
-  wavelith decode scene.jp2 --reduce 4 -o overview.tiff";
+  wavelith decode scene.jp2 --reduce 4 -o overview.tiff
+  wavelith decode ct.dcm --voi 40,400 --dtype uint8 --resize 256,256 -o ct.png";
 
 /// Decodes JPEG 2000, HTJ2K and JPEG XR, plain or in DICOM, TIFF and CZI, on the GPU or the CPU.
 #[derive(Debug, Parser)]
@@ -112,10 +114,10 @@ pub struct Decode {
     pub level: usize,
     /// Only this rectangle, in pixels of the level before --reduce
     #[arg(long, value_name = "X,Y,W,H", value_parser = region)]
-    region: Option<Region>,
-    /// Halve the resolution N times
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    reduce: u8,
+    pub region: Option<Region>,
+    /// Halve the resolution N times; auto takes the smallest stored one that suits --resize
+    #[arg(long, value_name = "N", default_value = "0", value_parser = reduce)]
+    reduce: Reduce,
     /// Each component at its own size, with no palette, upsampling or colour conversion
     #[arg(long)]
     raw: bool,
@@ -128,6 +130,18 @@ pub struct Decode {
     /// Refuse an output of more bytes than this
     #[arg(long, value_name = "N", default_value_t = DecodeOptions::new().max_bytes)]
     max_bytes: u64,
+    #[command(flatten)]
+    pub operations: Operations,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Reduce {
+    Times(u8),
+    Auto,
+}
+
+fn reduce(text: &str) -> Result<Reduce, std::num::ParseIntError> {
+    if text == "auto" { Ok(Reduce::Auto) } else { text.parse().map(Reduce::Times) }
 }
 
 impl Decode {
@@ -137,10 +151,13 @@ impl Decode {
             ColourChoice::Unchanged => Colour::Unchanged,
             ColourChoice::Ycc => Colour::Ycc,
         };
-        let mut options =
-            DecodeOptions::new().with_reduce(self.reduce).with_raw(self.raw).with_colour(colour);
+        let mut options = match self.reduce {
+            Reduce::Times(times) => DecodeOptions::new().with_reduce(times),
+            Reduce::Auto => DecodeOptions::new().with_auto_reduce(true),
+        };
         options.region = self.region;
-        options.with_lenient(self.lenient).with_max_bytes(self.max_bytes)
+        let options = options.with_raw(self.raw).with_colour(colour).with_lenient(self.lenient);
+        self.operations.added_to(options.with_max_bytes(self.max_bytes))
     }
 }
 

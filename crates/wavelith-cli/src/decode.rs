@@ -138,7 +138,8 @@ impl<'a> Run<'a> {
     fn task(&self, input: &'a Input, file: &ImageFile, names: &mut Names<'a>) -> Result<Task<'a>> {
         let Decode { frame, plane, level, series, scene, .. } = *self.arguments;
         let file = file.choose(series, scene)?;
-        let planes = if frame.or(plane).is_some() { 1 } else { file.planes() };
+        let is_one = frame.or(plane).is_some() || !self.arguments.operations.planes.is_empty();
+        let planes = if is_one { 1 } else { file.planes() };
         if planes > 1 && self.format == OutputFormat::Png {
             let advice = "choose one with --plane or --frame, or write tiff or npy";
             return Err(refusal(format!("a PNG file cannot hold its {planes} planes: {advice}")));
@@ -181,14 +182,17 @@ impl<'a> Run<'a> {
         Ok(pixels.saturating_mul(pixel as u64))
     }
 
-    fn items<'t>(&self, task: &'t Task) -> Vec<Item<'t>> {
+    fn items<'t>(&'t self, task: &'t Task) -> Vec<Item<'t>> {
         let Decode { frame, plane, level, .. } = *self.arguments;
         let item = task.file.item().with_level(level);
-        match (frame, plane) {
+        let operations = &self.arguments.operations;
+        let items = match (frame, plane) {
             (Some(frame), _) => vec![item.with_frame(frame)],
             (_, Some(plane)) => vec![item.with_plane(plane)],
+            _ if !operations.planes.is_empty() => vec![item.with_planes(&operations.planes)],
             _ => task.file.plane_items(level).collect(),
-        }
+        };
+        items.into_iter().map(|item| operations.narrow(item, self.arguments.region)).collect()
     }
 
     /// Each task's planes, or its first failure.
@@ -218,7 +222,8 @@ impl<'a> Run<'a> {
     fn write(&self, task: &Task, stack: &[DecodedImage]) -> Result<()> {
         // Raw components are in no colour space.
         let info = task.file.info().ok().filter(|_| !self.options.raw);
-        self.format.write(&Picture::new(stack, info)?, &task.output)?;
+        let info = info.map(|info| self.arguments.operations.colours(info));
+        self.format.write(&Picture::new(stack, info.as_ref())?, &task.output)?;
         let mut warnings = stack.iter().flat_map(DecodedImage::warnings);
         warnings.by_ref().take(MAX_WARNINGS).for_each(|warning| self.report.warn(&task.input.path, warning));
         if let more @ 1.. = warnings.count() {

@@ -10,6 +10,7 @@ mod decode;
 mod devices;
 mod info;
 mod inputs;
+mod operations;
 mod output;
 mod report;
 

@@ -136,7 +136,8 @@ impl Part {
     }
 
     fn narrow<'a>(&'a self, item: Item<'a>) -> Item<'a> {
-        let Choice { level, plane, frame, region, ref fill, ref planes, mpp, source_mpp, thumbnail, .. } = self.choice;
+        let Choice { level, plane, frame, region, ref fill, ref planes, mpp, source_mpp, thumbnail, .. } =
+            self.choice;
         let mut item = item.with_level(level);
         item = plane.map_or(item, |plane| item.with_plane(plane));
         item = frame.map_or(item, |frame| item.with_frame(frame));
@@ -180,13 +181,13 @@ impl Entry {
     }
 }
 
-/// The shape and the dtype that decoding an item will give.
+/// The shape and the dtype that decoding an item will give. Raw components of unequal sizes have no axes.
 #[pyfunction]
-pub fn shape_and_dtype(item: &Bound<'_, PyAny>, settings: Settings) -> PyResult<(Option<Vec<usize>>, &'static str)> {
+pub fn shape_and_dtype(item: &Bound<'_, PyAny>, settings: Settings) -> PyResult<(Vec<usize>, &'static str)> {
     let (py, options) = (item.py(), settings.into_options()?);
     let entry = Entry::new(item, &options)?;
     let layout = py.detach(|| entry.item().layout(&options)).or_raise(py)?;
-    Ok((layout.shape(), layout.sample_type().name()))
+    Ok((layout.shape().unwrap_or_default(), layout.sample_type().name()))
 }
 
 /// A `wavelith._items.Patches`: one item, cut at many corners.

@@ -5,7 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
 use wavelith_core::coding::Frame;
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail, ensure, error};
+use wavelith_core::{
+    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail,
+    ensure, error,
+};
 
 use crate::request::ToSrgb;
 use crate::{DecodedBatch, Decoder, Item};
@@ -241,7 +244,9 @@ impl ImageFile {
     /// The `label`, `macro` and `thumbnail` that come with a slide, each with the number of its series.
     pub fn associated(&self) -> impl Iterator<Item = (&str, usize)> {
         let series = self.opened.container.series[..self.series_count()].iter().zip(0..);
-        series.filter(|(series, _)| series.is_associated()).map(|(series, index)| (series.name.as_str(), index))
+        series
+            .filter(|(series, _)| series.is_associated())
+            .map(|(series, index)| (series.name.as_str(), index))
     }
 
     /// The resolutions, largest first. There is at least one.

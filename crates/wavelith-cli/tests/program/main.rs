@@ -160,6 +160,36 @@ fn planes_levels_and_regions_are_chosen() {
 }
 
 #[test]
+fn pixel_operations_give_what_the_library_gives() {
+    let files = [("containers/stack_empty_table.dcm", "stack"), ("containers/slide.svs", "slide")];
+    let (folder, paths) = (Folder::new("operations", &files), files.map(|(name, _)| fixture(name)));
+    let [stack, slide] = paths.each_ref().map(Item::from);
+    let resized = DecodeOptions::new().with_resize(9, 9);
+    for (line, item, options) in [
+        (
+            "stack --planes 2,0 --voi -5,4000",
+            stack.with_planes(&[2, 0]),
+            DecodeOptions::new().with_voi(wavelith::Voi::Window(-5.0, 4000.0)),
+        ),
+        (
+            "slide --region 4,6,9,9 --mpp 0.75",
+            slide.with_patch((4, 6), (9, 9)).with_mpp(0.75),
+            DecodeOptions::new(),
+        ),
+        ("slide --resize 9,9 --reduce auto", slide, resized.clone().with_auto_reduce(true)),
+        (
+            "slide --resize 9,9 --fit contain --fill 1,2,3",
+            slide.with_fill_colour(&[1.0, 2.0, 3.0]),
+            resized.with_fit(wavelith::Fit::Contain),
+        ),
+    ] {
+        folder.ok(&format!("decode {line} -o out.npy"));
+        assert_eq!(npy(&folder.read("out.npy")).1, expected(item, &options), "{line}");
+    }
+    folder.fails("decode slide --resize 224 -o out.npy", 2, "224,224");
+}
+
+#[test]
 fn a_bad_input_gets_one_line_and_the_rest_go_on() {
     let files = [
         ("j2k/rgb.jp2", "in/a b é 図.JP2"),
