@@ -93,7 +93,7 @@ def constants(table: str, settings: str) -> Iterator[str]:
 
 
 def check(folder: Path) -> None:
-    table, settings = ((SOURCE / name).read_text() for name in ("sys.rs", "settings.rs"))
+    table, settings = ((SOURCE / name).read_text() for name in ("driver/sys.rs", "driver/settings.rs"))
     lines = [
         *functions(table, (folder / "cudaTypedefs.h").read_text()),
         *structures(table),

@@ -4,14 +4,14 @@ use std::fmt::Debug;
 
 use bytemuck::Pod;
 
-use crate::buffer::CudaBuffer;
 use crate::context::CudaContext;
-use crate::device::{self, CudaDeviceInfo};
+use crate::driver::device::{self, CudaDeviceInfo};
 use crate::error::Result;
+use crate::kernel::launch::CudaLaunchConfig;
+use crate::kernel::packer::{AnyProgram, CudaArgPacker};
+use crate::kernel::program::CudaProgram;
 use crate::kernel::{Arguments, Kernel};
-use crate::launch::CudaLaunchConfig;
-use crate::packer::{AnyProgram, CudaArgPacker};
-use crate::program::CudaProgram;
+use crate::memory::buffer::CudaBuffer;
 use crate::stream::Stream;
 
 /// A number that a buffer can hold. Only this crate implements it; a [`Stream`] takes any [`Pod`] type.

@@ -9,10 +9,10 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
-use crate::buffer::{CudaBuffer, CudaDeviceBuffer};
 use crate::compute::Num;
 use crate::context::CudaContext;
 use crate::error::{Result, invalid};
+use crate::memory::buffer::{CudaBuffer, CudaDeviceBuffer};
 use crate::stream::Stream;
 
 /// `kDLCUDA`: the device type of every tensor here, which `__dlpack_device__` reports.

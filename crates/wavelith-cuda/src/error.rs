@@ -1,7 +1,7 @@
 //! The one error type.
 
 use crate::driver::describe;
-use crate::sys::{self, Failure};
+use crate::driver::sys::{self, Failure};
 
 /// The result of every fallible call in this crate.
 pub type Result<T, E = CudaError> = std::result::Result<T, E>;

@@ -18,38 +18,20 @@
 //! - **No hidden thread state.** A call works on any thread, and leaves its current context alone.
 //! - **Everything that can fail returns a [`CudaError`]**: no driver, no memory, a fault, a `fork`.
 //!
-//! There are three layers: the driver's functions (`sys`), the rules for calling them (`native`,
-//! `queue`, `ordering`), and the public handles, which are `Clone + Debug + Send + Sync`.
+//! There are three layers: the driver's functions (`driver`), the rules for calling them (`order`), and
+//! the public handles (`context`, `memory`, `stream`, `kernel`), which are `Clone + Debug + Send + Sync`.
 #![allow(unsafe_code, reason = "this crate is the boundary with the driver")]
 
-mod buffer;
 pub mod compute;
 mod context;
-mod device;
-mod device_ctx;
 pub mod dlpack;
 mod driver;
 mod error;
-mod event;
-mod graph;
-mod image;
 mod kernel;
-mod launch;
 mod memory;
-mod module;
-mod native;
 pub mod nvrtc;
-mod ordering;
-mod packer;
-mod pinned;
-mod pool;
-mod program;
-mod queue;
-mod reactor;
-mod settings;
+mod order;
 mod stream;
-mod sys;
-mod transfer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
@@ -59,26 +41,26 @@ pub use bytemuck::{Pod, Zeroable};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 
-pub use buffer::{CudaBuffer, CudaDeviceBuffer};
 pub use compute::{CudaDevice, Num};
+pub use context::device_ctx::{GpuDeviceCtx, StreamGuard};
 pub use context::{ContextStatistics, ContextView, CudaContext, CudaContext as Context};
-pub use device::{CudaDeviceInfo, Device};
-pub use device_ctx::{GpuDeviceCtx, StreamGuard};
+pub use driver::device::{CudaDeviceInfo, Device};
+pub use driver::settings::{CacheConfig, ContextFlags, DeviceAttribute, Limit};
 pub use driver::{driver_version, is_available, is_forked_child};
 pub use error::{CudaError, Result};
-pub use event::{Event, EventFuture};
-pub use graph::Graph;
+pub use kernel::launch::{CudaLaunchConfig, Dim3};
+pub use kernel::module::Source;
+pub use kernel::packer::{AnyProgram, CudaArgPacker, RuntimeOp};
+pub use kernel::program::{CudaProgram, KernelResources};
 pub use kernel::{Arguments, In, Indirect, Kernel, Out, Param, Params};
-pub use launch::{CudaLaunchConfig, Dim3};
 pub use memory::Access;
-pub use module::Source;
-pub use packer::{AnyProgram, CudaArgPacker, RuntimeOp};
-pub use pinned::PinnedBuffer;
-pub use pool::{CudaBufferPool, CudaBufferPoolDiagnostics};
-pub use program::{CudaProgram, KernelResources};
-pub use settings::{CacheConfig, ContextFlags, DeviceAttribute, Limit};
+pub use memory::buffer::{CudaBuffer, CudaDeviceBuffer};
+pub use memory::pinned::PinnedBuffer;
+pub use memory::pool::{CudaBufferPool, CudaBufferPoolDiagnostics};
 pub use stream::Stream;
-pub use transfer::{Transfer, TransferFuture};
+pub use stream::event::{Event, EventFuture};
+pub use stream::graph::Graph;
+pub use stream::transfer::{Transfer, TransferFuture};
 
 /// Nothing that can panic runs in the middle of a change, so a poisoned lock still guards whole data.
 #[inline]

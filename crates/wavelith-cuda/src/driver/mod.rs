@@ -1,13 +1,17 @@
 //! Finds the driver, starts it once, and notices `fork`.
 
+pub(crate) mod device;
+pub(crate) mod settings;
+pub(crate) mod sys;
+
 use std::ffi::{CStr, OsStr, c_char};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libloading::Library;
 
+use crate::driver::sys::{Api, CUDA_SUCCESS, Call, Failure, OLDEST_DRIVER};
 use crate::error::{CudaError, Result};
-use crate::sys::{Api, CUDA_SUCCESS, Call, Failure, OLDEST_DRIVER};
 
 const PATH_VARIABLE: &str = "WAVELITH_CUDA_DRIVER";
 const SYSTEM_DRIVER: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };

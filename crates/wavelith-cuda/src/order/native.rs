@@ -7,13 +7,13 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
-use crate::device::Device;
+use crate::driver::device::Device;
+use crate::driver::settings::ContextFlags;
+use crate::driver::sys::{self, Api, Call, Failure, Handle, out};
 use crate::driver::{self, is_forked_child};
 use crate::error::{CudaError, Result};
 use crate::lock;
-use crate::reactor::Reactor;
-use crate::settings::ContextFlags;
-use crate::sys::{self, Api, Call, Failure, Handle, out};
+use crate::order::reactor::Reactor;
 
 /// Whatever keeps a borrowed context, stream or allocation valid.
 pub(crate) type Owner = Box<dyn Any + Send + Sync>;

@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use crate::context::CudaContext;
+use crate::driver::sys::out;
 use crate::error::{Result, invalid};
 use crate::lock;
-use crate::queue::Mark;
-use crate::reactor::Waiter;
+use crate::order::queue::Mark;
+use crate::order::reactor::Waiter;
 use crate::stream::Stream;
-use crate::sys::out;
 
 /// A point in a stream's work, which the host, a task or another stream can wait for.
 ///

@@ -81,7 +81,8 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn real_cubins_and_ptx_give_their_counts_and_every_truncation_is_noticed() {
-        let source = concat!(include_str!("../kernels/tests.cu"), "extern \"C\" __global__ void none() {}");
+        let source =
+            concat!(include_str!("../../kernels/tests.cu"), "extern \"C\" __global__ void none() {}");
         for capability in [(7, 5), (9, 0), (12, 0), (99, 0)] {
             let image = crate::nvrtc::compile(source, &[], capability).unwrap();
             let counts = parameter_counts(&image);

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
+use crate::driver::sys::{self, Handle, out};
 use crate::error::{CudaError, Result, invalid};
 use crate::lock;
 use crate::memory::Access;
-use crate::native::count;
-use crate::ordering::submit;
-use crate::queue::Captured;
+use crate::order::history::submit;
+use crate::order::native::count;
+use crate::order::queue::Captured;
 use crate::stream::Stream;
-use crate::sys::{self, Handle, out};
 
 /// A [captured](Stream::capture) sequence of launches, copies and fills.
 ///

@@ -10,15 +10,15 @@ use std::task::{Context, Poll, ready};
 
 use bytemuck::Pod;
 
-use crate::buffer::CudaBuffer;
+use crate::driver::sys::{Api, Call, Handle};
 use crate::error::{CudaError, Result, invalid};
-use crate::event::{Event, EventFuture};
 use crate::lock;
+use crate::memory::buffer::CudaBuffer;
+use crate::memory::pinned::PinnedBuffer;
 use crate::memory::{Span, bytes_of_count, host_handle};
-use crate::ordering::Touch;
-use crate::pinned::PinnedBuffer;
+use crate::order::history::Touch;
 use crate::stream::Stream;
-use crate::sys::{Api, Call, Handle};
+use crate::stream::event::{Event, EventFuture};
 
 /// Large copies go in chunks, so that the host's copying overlaps the device's.
 const CHUNK: usize = 2 << 20;
@@ -166,7 +166,12 @@ impl Stream {
         if touches[0].span.len() == 0 {
             return queue.native.usable();
         }
-        crate::ordering::submit(queue, touches, || None, || queue.native.run(|api| call(api, queue.raw)))
+        crate::order::history::submit(
+            queue,
+            touches,
+            || None,
+            || queue.native.run(|api| call(api, queue.raw)),
+        )
     }
 }
 

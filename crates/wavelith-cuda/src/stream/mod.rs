@@ -1,5 +1,9 @@
 //! The public stream. Its copies are in `transfer`, its launches in `program`, its capture in `graph`.
 
+pub(crate) mod event;
+pub(crate) mod graph;
+pub(crate) mod transfer;
+
 use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
@@ -7,17 +11,17 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::buffer::CudaBuffer;
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
+use crate::driver::sys::{Handle, out};
 use crate::error::{Result, invalid};
-use crate::event::{Event, EventFuture};
 use crate::lock;
+use crate::memory::buffer::CudaBuffer;
 use crate::memory::{Access, Home, Place, Span, bytes_of_count};
-use crate::native::{Native, Owner};
-use crate::ordering::submit;
-use crate::queue::Queue;
-use crate::sys::{Handle, out};
+use crate::order::history::submit;
+use crate::order::native::{Native, Owner};
+use crate::order::queue::Queue;
+use crate::stream::event::{Event, EventFuture};
 
 /// A queue of device work that runs in order, concurrently with other streams.
 ///

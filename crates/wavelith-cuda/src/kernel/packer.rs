@@ -6,12 +6,12 @@ use std::fmt;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use crate::buffer::CudaBuffer;
 use crate::error::{CudaError, Result};
+use crate::kernel::launch::CudaLaunchConfig;
+use crate::kernel::program::CudaProgram;
 use crate::kernel::{Kernel, Params};
-use crate::launch::CudaLaunchConfig;
+use crate::memory::buffer::CudaBuffer;
 use crate::memory::{Access, Span};
-use crate::program::CudaProgram;
 use crate::stream::Stream;
 
 enum Content {

@@ -1,5 +1,7 @@
 //! The public context.
 
+pub(crate) mod device_ctx;
+
 use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
@@ -8,21 +10,21 @@ use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::Pod;
 
-use crate::buffer::CudaDeviceBuffer;
-use crate::device::Device;
+use crate::driver::device::Device;
+use crate::driver::settings::{CacheConfig, ContextFlags, Limit};
+use crate::driver::sys::{self, Failure, Handle, out};
 use crate::driver::{self, call};
 use crate::error::{CudaError, Result};
-use crate::event::Event;
+use crate::kernel::module::Modules;
 use crate::lock;
+use crate::memory::buffer::CudaDeviceBuffer;
+use crate::memory::pinned::{PinnedBuffer, Staging};
+use crate::memory::pool::{CudaBufferPool, Fit, Pool};
 use crate::memory::{Block, Place, bytes_of_count};
-use crate::module::Modules;
-use crate::native::{Entered, Native, Origin};
-use crate::pinned::{PinnedBuffer, Staging};
-use crate::pool::{CudaBufferPool, Fit, Pool};
-use crate::queue::Queue;
-use crate::settings::{CacheConfig, ContextFlags, Limit};
+use crate::order::native::{Entered, Native, Origin};
+use crate::order::queue::Queue;
 use crate::stream::Stream;
-use crate::sys::{self, Failure, Handle, out};
+use crate::stream::event::Event;
 
 /// By default a pool retains up to the device's memory divided by this.
 const RETAINED_SHARE: usize = 4;

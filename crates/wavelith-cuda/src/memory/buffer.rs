@@ -11,7 +11,7 @@ use crate::context::CudaContext;
 use crate::error::{Result, invalid};
 use crate::lock;
 use crate::memory::{Access, Block, Home, Span, bytes_of_count};
-use crate::queue::Queue;
+use crate::order::queue::Queue;
 use crate::stream::Stream;
 
 /// Device memory as bytes.

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::driver::is_forked_child;
+use crate::driver::settings::ContextFlags;
+use crate::driver::sys::{self, Handle, is_ready, out};
 use crate::error::{CudaError, Result};
 use crate::lock;
 use crate::memory::Access;
-use crate::native::{Native, count};
-use crate::settings::ContextFlags;
-use crate::sys::{self, Handle, is_ready, out};
+use crate::order::native::{Native, count};
 
 /// Past this many, a queue forgets its oldest mark. A later one covers it, only less tightly.
 const MAX_MARKS: usize = 256;
@@ -212,7 +212,7 @@ impl Queue {
     /// Makes sure that a borrowed stream's handle is never needed again.
     pub fn close(&self) {
         if self.mark(false).is_err() {
-            crate::native::settled(|| self.synchronize());
+            crate::order::native::settled(|| self.synchronize());
             self.completed.store(u64::MAX, Ordering::Release);
         }
     }

@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use crate::buffer::CudaDeviceBuffer;
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
 use crate::error::Result;
 use crate::lock;
+use crate::memory::buffer::CudaDeviceBuffer;
 use crate::memory::{Block, Home, Place, Span};
 use crate::stream::Stream;
 

@@ -10,8 +10,8 @@ use bytemuck::Pod;
 use crate::context::CudaContext;
 use crate::error::Result;
 use crate::lock;
+use crate::memory::pool::{Pool, Shelf};
 use crate::memory::{Span, host_handle};
-use crate::pool::{Pool, Shelf};
 
 /// Uploads are staged in slabs of this size, so that one allocation serves pieces of any size.
 const SLAB: usize = 16 << 20;

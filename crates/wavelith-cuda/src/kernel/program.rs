@@ -8,15 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::context::CudaContext;
+use crate::driver::settings::DeviceAttribute;
+use crate::driver::sys::{self, CUlaunchAttribute, CUlaunchConfig, Failure, Handle, out};
 use crate::error::{CudaError, Result};
+use crate::kernel::launch::CudaLaunchConfig;
+use crate::kernel::module::{Module, Source};
 use crate::kernel::{Arguments, Gathered, Kernel, Params};
-use crate::launch::CudaLaunchConfig;
-use crate::module::{Module, Source};
-use crate::native::{Native, count};
-use crate::ordering::submit;
-use crate::settings::DeviceAttribute;
+use crate::order::history::submit;
+use crate::order::native::{Native, count};
 use crate::stream::Stream;
-use crate::sys::{self, CUlaunchAttribute, CUlaunchConfig, Failure, Handle, out};
 
 /// What a loaded kernel needs of the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

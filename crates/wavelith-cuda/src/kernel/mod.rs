@@ -1,5 +1,11 @@
 //! How a kernel is declared: its name, its source and the types of its parameters.
 
+pub(crate) mod image;
+pub(crate) mod launch;
+pub(crate) mod module;
+pub(crate) mod packer;
+pub(crate) mod program;
+
 use std::any::type_name;
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -7,12 +13,12 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 use smallvec::SmallVec;
 
-use crate::buffer::CudaBuffer;
-use crate::launch::CudaLaunchConfig;
+use crate::kernel::launch::CudaLaunchConfig;
+use crate::kernel::module::Source;
+use crate::kernel::packer::Packed;
 use crate::memory::Access;
-use crate::module::Source;
-use crate::ordering::{INLINE, Touch};
-use crate::packer::Packed;
+use crate::memory::buffer::CudaBuffer;
+use crate::order::history::{INLINE, Touch};
 
 /// The declaration of a kernel. Safety is promised once, here, and every launch is then safe.
 ///

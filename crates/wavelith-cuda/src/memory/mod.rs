@@ -1,18 +1,22 @@
 //! Untyped memory: a [`Block`] from the driver, the [`Lease`] that shares it, and a [`Span`] of that.
 
+pub(crate) mod buffer;
+pub(crate) mod pinned;
+pub(crate) mod pool;
+
 use std::fmt;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use crate::driver::is_forked_child;
+use crate::driver::sys::{self, Handle, out};
 use crate::error::{Result, invalid};
 use crate::lock;
-use crate::native::{Native, Owner, count, settled};
-use crate::ordering::{History, Touch};
-use crate::pool::Pool;
+use crate::memory::pool::Pool;
+use crate::order::history::{History, Touch};
+use crate::order::native::{Native, Owner, count, settled};
 use crate::stream::Stream;
-use crate::sys::{self, Handle, out};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {

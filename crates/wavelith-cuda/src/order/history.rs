@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::lock;
 use crate::memory::{Access, Span};
-use crate::queue::{Mark, Queue};
+use crate::order::queue::{Mark, Queue};
 
 /// Past this many, a block's uses are merged to one read and one write for each queue.
 const MAX_USES: usize = 64;

@@ -1,9 +1,9 @@
 //! Devices and the facts about them. Nothing here needs a context.
 
+use crate::driver::settings::DeviceAttribute;
+use crate::driver::sys::out;
 use crate::driver::{call, text_in};
 use crate::error::{CudaError, Result};
-use crate::settings::DeviceAttribute;
-use crate::sys::out;
 
 /// A GPU. The handle owns nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::{CudaError, Result};
 use crate::lock;
-use crate::queue::Mark;
+use crate::order::queue::Mark;
 
 /// The pause between polls is this fraction of the time that the newest future has waited, so short
 /// work is noticed promptly and long work costs little processor time.

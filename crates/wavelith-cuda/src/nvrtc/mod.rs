@@ -20,9 +20,9 @@ use std::sync::OnceLock;
 
 use libloading::Library;
 
+use crate::driver::sys::Handle;
 use crate::driver::text_in;
 use crate::error::{CudaError, Result, invalid};
-use crate::sys::Handle;
 
 static COMPILER: OnceLock<Compiler> = OnceLock::new();
 

@@ -6,12 +6,12 @@ use std::fmt;
 use std::ptr::without_provenance_mut;
 use std::sync::{Arc, Mutex, Weak};
 
+use crate::driver::sys::{self, Handle, out};
 use crate::driver::text_in;
 use crate::error::{CudaError, Result, invalid};
-use crate::image::{is_cubin, is_whole, parameter_counts};
+use crate::kernel::image::{is_cubin, is_whole, parameter_counts};
 use crate::lock;
-use crate::native::Native;
-use crate::sys::{self, Handle, out};
+use crate::order::native::Native;
 
 const LOG_BYTES: usize = 16 << 10;
 
