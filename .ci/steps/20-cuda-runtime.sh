@@ -17,6 +17,9 @@ VIRTUAL_ENV=$PWD/$wheels WAVELITH_CUDA_CACHE='' cargo test --quiet --package wav
 
 simulator=$(cargo run --quiet --package cuda-sim)
 export WAVELITH_CUDA_DRIVER=$simulator WAVELITH_NVRTC=$simulator WAVELITH_CUDA_CACHE=''
-for example in vector_add forward_pass overlap with_cudarc benchmark; do
-  cargo run --quiet --package wavelith-cuda --example "$example" -- --quick
+CUDA_SIM_DRIVER_VERSION=12020 cargo test --quiet --package wavelith-cuda --test runtime
+# The simulator stands in for cuBLAS too.
+ln -sf "$simulator" "$wheels/libcublas.so"
+for example in vector_add forward_pass overlap with_cudarc with_cublas benchmark; do
+  LD_LIBRARY_PATH=$PWD/$wheels cargo run --quiet --package wavelith-cuda --example "$example" -- --quick
 done

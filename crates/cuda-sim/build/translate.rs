@@ -24,6 +24,9 @@ pub fn translate(preprocessed: &str) -> (String, Vec<String>) {
         if is_definition && words(before, "template").is_empty() {
             table += &format!("sim::Entry<{name}>::describe(\"{name}\"{bounds}),\n");
             names.push(name.to_owned());
+        } else if !is_definition && name.ends_with('>') {
+            // An explicit instance of a template, under the symbol that the stand-in for NVRTC gives it.
+            table += &format!("sim::Entry<{name}>::describe(\"_Z{name}\"),\n");
         }
         edits.push((declaration, text.replace("__global__", "")));
     }

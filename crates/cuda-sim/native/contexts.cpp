@@ -33,6 +33,7 @@ int attribute_of(int device, int attribute) {
         case 76: return old ? 5 : 0;
         case 81: return old ? 65536 : MAX_SHARED + 1024; // shared memory in a multiprocessor
         case 97: return old ? 65536 : MAX_SHARED;        // and in a block that opts in
+        case 95: return 1;                               // cooperative launches
         case 106: return old ? 16 : 32;                  // blocks in a multiprocessor
         case 120: return !old;                           // clusters
     }
@@ -74,10 +75,25 @@ static void destroy_context(Context& context) {
     strike_off(context);
 }
 
-void Context::refuse_capture() {
+template <class Filter> static void ruin_captures(Context& context, Filter is_affected) {
     bool any = false;
-    for (auto& stream : streams) any |= stream->invalidated = stream->capturing;
+    for (auto& stream : context.streams) {
+        if (stream->capture && is_affected(*stream->capture)) any = stream->capture->invalidated = true;
+    }
     require(!any, STREAM_CAPTURE_UNSUPPORTED);
+}
+
+void Context::refuse_capture() {
+    ruin_captures(*this, [](Capture&) { return true; });
+}
+
+// On a GPU the captures of other contexts count too, but tests run side by side.
+void Context::refuse_unsafe_call() {
+    unsigned own = host().capture_mode;
+    ruin_captures(*this, [=](Capture& capture) {
+        if (own == RELAXED_MODE) return false;
+        return capture.thread == &host() ? capture.mode != RELAXED_MODE : own == GLOBAL_MODE && capture.mode == GLOBAL_MODE;
+    });
 }
 
 void Context::synchronize() {

@@ -37,12 +37,15 @@ struct Account {
     size_t resources = 0, device_bytes = 0;
 };
 
+enum CaptureMode : unsigned { GLOBAL_MODE, THREAD_LOCAL_MODE, RELAXED_MODE };
+
 // Tests run side by side, so each of a test's controls acts on its own thread alone.
 struct HostThread {
     std::vector<Handle> contexts;
     Ref<Account> account = std::make_shared<Account>();
     size_t memory_limit = TOTAL_MEMORY;
     Order order = Order::Mixed;
+    unsigned capture_mode = GLOBAL_MODE;
     bool logging = false;
     std::vector<const char*> log;
     // Counts down to the call that fails; 0 if none will.
@@ -62,12 +65,30 @@ struct Resource {
 // Work that has been queued. It returns the status of a fault, or 0.
 using Work = std::function<int()>;
 
+struct Node {
+    Work work;
+    // The indices of the nodes that it follows.
+    std::vector<size_t> after;
+};
+
+struct Capture {
+    Handle origin;
+    unsigned mode;
+    const HostThread* thread;
+    bool invalidated = false, ended = false;
+    std::vector<Node> nodes;
+
+    // Ruins the capture, and fails.
+    [[noreturn]] void ruin(int status);
+};
+
 struct Stream : Resource {
     int priority = 0;
     std::deque<Work> pending;
     size_t queued = 0, launches = 0;
-    bool capturing = false, invalidated = false;
-    std::vector<Work> captured;
+    Ref<Capture> capture;
+    // The captured nodes that its next one follows.
+    std::vector<size_t> tips;
     unsigned queries = 0;
 
     void push(Work work);
@@ -79,6 +100,7 @@ struct Context : Resource {
     int device = 0, fault = SUCCESS;
     unsigned flags = 0, cache_config = 0, retains = 0;
     size_t limits[7] = {1024, 1 << 20, 8 << 20, 2, 2048, 64, 0};
+    size_t device_bytes = 0, memory_limit = TOTAL_MEMORY;
     std::vector<Handle> peers;
     // The first is the legacy stream. A destroyed stream stays until its work has run.
     std::vector<Ref<Stream>> streams;
@@ -87,6 +109,8 @@ struct Context : Resource {
 
     // Fails, and ruins the captures, if any stream is under capture.
     void refuse_capture();
+    // Likewise for an allocation or a wait, which only the captures' modes and the thread's can forbid.
+    void refuse_unsafe_call();
     void synchronize();
 };
 
@@ -122,6 +146,8 @@ Ref<Context> current();
 Ref<Stream> stream_of(Handle handle);
 // Fails if a kernel has written just outside an allocation.
 int check_guards();
+// Makes a module's variable memory that copies and fills accept.
+void add_global(char* start, size_t size);
 int attribute_of(int device, int attribute);
 
 // A call that releases something still does so when it is told to fail: no caller could do better.

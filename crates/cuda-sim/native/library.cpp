@@ -2,6 +2,8 @@
 // grid.cpp is apart, since it alone needs optimising.
 #include "calls.cpp"
 #include "contexts.cpp"
+#include "cublas.cpp"
+#include "graphs.cpp"
 #include "memory.cpp"
 #include "modules.cpp"
 #include "nvrtc.cpp"

@@ -1,5 +1,6 @@
 // Memory. Each allocation is poisoned, and lies between inaccessible pages with its end as near to the
-// upper one as alignment allows. Freeing does not wait, and the pages then stay inaccessible for a while.
+// upper one as alignment allows. A free takes effect after the work that its context has queued, as on a
+// GPU, but does not run that work. The pages then stay inaccessible for a while.
 #include <sys/mman.h>
 
 #include "driver.h"
@@ -22,22 +23,28 @@ struct Allocation : Resource {
     Mapping mapping;
     char* start;
     size_t size;
-    bool on_host;
+    bool on_host, is_mapped = true;
 
     char* padded_end() const { return mapping.start + mapping.size - GUARD; }
 };
 
 static auto& allocations = *new std::map<Address, Ref<Allocation>>;
+static auto& globals = *new std::map<Address, Ref<Allocation>>;
 static auto& quarantine = *new std::deque<Mapping>;
 
 static char* pointer(Address address) { return reinterpret_cast<char*>(address); }
 static size_t round_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
 
+static size_t free_bytes(const Context& context) {
+    auto left = [](size_t limit, size_t used) { return limit - std::min(limit, used); };
+    return std::min(left(host().memory_limit, host().account->device_bytes), left(context.memory_limit, context.device_bytes));
+}
+
 static Address allocate(size_t size, bool on_host) {
     auto context = current();
+    context->refuse_unsafe_call();
     require(size > 0);
-    size_t& used = host().account->device_bytes;
-    require(size <= TOTAL_MEMORY && (on_host || used + size <= host().memory_limit), OUT_OF_MEMORY);
+    require(size <= TOTAL_MEMORY && (on_host || size <= free_bytes(*context)), OUT_OF_MEMORY);
     size_t padded = round_up(size, ALIGNMENT), pages = round_up(padded + ALIGNMENT, GUARD);
     void* mapped = mmap(nullptr, pages + 2 * GUARD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(mapped != MAP_FAILED, OUT_OF_MEMORY);
@@ -50,22 +57,42 @@ static Address allocate(size_t size, bool on_host) {
     size_t poisoned = std::min(padded, MAX_POISON);
     memset(start - ALIGNMENT, POISON, ALIGNMENT + poisoned);
     if (poisoned < padded) memset(start + padded - poisoned, POISON, poisoned);
-    if (!on_host) used += size;
+    if (!on_host) host().account->device_bytes += size, context->device_bytes += size;
     enrol(allocations[Address(start)] = allocation, context);
     return Address(start);
 }
+
+// Unmaps an allocation when its last holder lets go.
+struct Freeing {
+    Ref<Allocation> allocation;
+
+    ~Freeing() {
+        allocation->is_mapped = false;
+        auto [start, size] = quarantine.emplace_back(allocation->mapping);
+        mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+        if (quarantine.size() > QUARANTINE) munmap(quarantine.front().start, quarantine.front().size), quarantine.pop_front();
+    }
+};
 
 static void release(Address address, bool on_host) {
     auto entry = allocations.find(address);
     require(entry != allocations.end() && entry->second->on_host == on_host);
     auto allocation = entry->second;
-    allocation->context->refuse_capture();
+    auto context = allocation->context;
+    context->refuse_unsafe_call();
     allocations.erase(entry);
-    if (!on_host) allocation->account->device_bytes -= allocation->size;
     strike_off(*allocation);
-    auto [start, size] = quarantine.emplace_back(allocation->mapping);
-    mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
-    if (quarantine.size() > QUARANTINE) munmap(quarantine.front().start, quarantine.front().size), quarantine.pop_front();
+    Ref<Freeing> freeing(new Freeing{allocation});
+    if (on_host) return;
+    allocation->account->device_bytes -= allocation->size, context->device_bytes -= allocation->size;
+    for (auto& stream : context->streams) {
+        if (!stream->pending.empty()) stream->pending.back() = [work = std::move(stream->pending.back()), freeing] { return work(); };
+    }
+}
+
+void add_global(char* start, size_t size) {
+    auto global = globals[Address(start)] = std::make_shared<Allocation>();
+    global->start = start, global->size = size, global->on_host = false;
 }
 
 int check_guards() {
@@ -83,18 +110,20 @@ int check_guards() {
 
 // The allocation that holds all these bytes, or null.
 static Ref<Allocation> holder(Address address, size_t size, bool on_host) {
-    auto entry = allocations.upper_bound(address);
-    if (entry == allocations.begin()) return nullptr;
-    auto& [start, allocation] = *--entry;
-    bool holds = allocation->on_host == on_host && size <= allocation->size && address - start <= allocation->size - size;
-    return holds ? allocation : nullptr;
+    for (auto all : {&allocations, &globals}) {
+        auto entry = all->upper_bound(address);
+        if (entry == all->begin()) continue;
+        auto& [start, allocation] = *--entry;
+        if (allocation->on_host == on_host && size <= allocation->size && address - start <= allocation->size - size) return allocation;
+    }
+    return nullptr;
 }
 
 // Queues `work`, which becomes a fault if either allocation is freed before it runs.
 static void queue(Handle stream, const Ref<Allocation>& to, const Ref<Allocation>& from, std::function<void()> work) {
     require(to && from);
     stream_of(stream)->push([=] {
-        if (to->handle && from->handle) return work(), SUCCESS;
+        if (to->is_mapped && from->is_mapped) return work(), SUCCESS;
         fprintf(stderr, "cuda-sim: memory was freed before a copy or fill that uses it had run\n");
         return ILLEGAL_ADDRESS;
     });
@@ -119,8 +148,9 @@ EXPORT int cuMemHostAlloc(Address* address, size_t size, unsigned) { SIM_CALL(*a
 EXPORT int cuMemFree_v2(Address address) { SIM_RELEASE(release(address, false)); }
 EXPORT int cuMemFreeHost(Address address) { SIM_RELEASE(release(address, true)); }
 
-EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) {
-    SIM_CALL(current(); *total = TOTAL_MEMORY; *free = host().memory_limit - std::min(host().memory_limit, host().account->device_bytes));
+EXPORT int cuMemGetInfo_v2(size_t* free, size_t* total) { SIM_CALL(*free = free_bytes(*current()); *total = TOTAL_MEMORY); }
+EXPORT int sim_leave_free(Handle handle, size_t bytes) {
+    SIM_CALL(auto context = find<Context>(handle); context->memory_limit = std::min(context->device_bytes + std::min(bytes, TOTAL_MEMORY), TOTAL_MEMORY));
 }
 
 EXPORT int cuMemcpyHtoDAsync_v2(Address to, Address from, size_t size, Handle stream) { SIM_CALL(copy(to, false, from, true, size, stream)); }

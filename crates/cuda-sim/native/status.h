@@ -22,8 +22,14 @@
     X(ILLEGAL_INSTRUCTION, 715, "an illegal instruction was encountered")     \
     X(MISALIGNED_ADDRESS, 716, "misaligned address")                          \
     X(LAUNCH_FAILED, 719, "unspecified launch failure")                       \
+    X(COOPERATIVE_LAUNCH_TOO_LARGE, 720, "too many blocks to cooperate")      \
     X(STREAM_CAPTURE_UNSUPPORTED, 900, "not permitted during capture")        \
     X(STREAM_CAPTURE_INVALIDATED, 901, "an earlier error ended the capture")  \
+    X(STREAM_CAPTURE_MERGE, 902, "two captures would be merged")              \
+    X(STREAM_CAPTURE_UNMATCHED, 903, "the capture began on another stream")   \
+    X(STREAM_CAPTURE_UNJOINED, 904, "the capture has unjoined work")          \
+    X(STREAM_CAPTURE_ISOLATION, 905, "a dependency would leave the capture")  \
+    X(CAPTURED_EVENT, 907, "the event was recorded under capture")            \
     X(INVALID_CLUSTER_SIZE, 912, "invalid cluster size")                      \
     X(UNKNOWN, 999, "unknown error")
 

@@ -1,4 +1,4 @@
-// Streams, events and graphs. Work runs as late as the rules allow: only when the host waits for it, or
+// Streams and events. Work runs as late as the rules allow: only when the host waits for it, or
 // for something that was told to follow it. A missing wait therefore gives a wrong result.
 #include <chrono>
 
@@ -23,18 +23,22 @@ struct Event : Resource {
     std::vector<Point> points;
     Ref<Time> time;
     unsigned queries = 0;
+    // Set if it was last recorded under capture.
+    Ref<Capture> capture;
+    std::vector<size_t> tips;
 };
 
-struct Graph : Resource {
-    std::vector<Work> work;
-};
-
-struct Executable : Resource {
-    std::vector<Work> work;
-};
+void Capture::ruin(int status) {
+    invalidated = true;
+    fail(status);
+}
 
 void Stream::push(Work work) {
-    if (capturing) return captured.push_back(std::move(work));
+    if (capture) {
+        require(!capture->invalidated, STREAM_CAPTURE_INVALIDATED);
+        capture->nodes.push_back({std::move(work), std::exchange(tips, {capture->nodes.size()})});
+        return;
+    }
     pending.push_back(std::move(work));
     queued++;
 }
@@ -51,8 +55,7 @@ void Stream::run_to(size_t count) {
 Ref<Stream> stream_of(Handle handle) { return handle <= 2 ? current()->streams[0] : use<Stream>(handle); }
 
 static Point end_of(const Ref<Stream>& stream) {
-    stream->invalidated = stream->capturing;
-    require(!stream->capturing, STREAM_CAPTURE_UNSUPPORTED);
+    if (stream->capture) stream->capture->ruin(STREAM_CAPTURE_UNSUPPORTED);
     return {stream, stream->queued};
 }
 
@@ -76,6 +79,7 @@ static void query(const std::vector<Point>& points, unsigned& queries) {
 
 static void record(Event& event, const std::vector<Ref<Stream>>& streams) {
     require(event.context == streams[0]->context, INVALID_HANDLE);
+    event.capture = nullptr;
     event.points.clear();
     event.queries = 0;
     event.time = std::make_shared<Time>();
@@ -88,6 +92,40 @@ static void record(Event& event, const std::vector<Ref<Stream>>& streams) {
 
 static Work wait_for(Handle event) {
     return [points = find<Event>(event)->points] { return reach(points), SUCCESS; };
+}
+
+static void record_on(Event& event, const Ref<Stream>& stream) {
+    if (!stream->capture) return record(event, {stream});
+    event.points.clear();
+    event.capture = stream->capture;
+    event.tips = stream->tips;
+}
+
+// A captured event draws the stream into its capture.
+static void follow(Stream& stream, Handle handle) {
+    auto event = find<Event>(handle);
+    if (!event->capture) {
+        if (stream.capture) stream.capture->ruin(STREAM_CAPTURE_ISOLATION);
+        return stream.push(wait_for(handle));
+    }
+    require(!event->capture->ended, CAPTURED_EVENT);
+    if (stream.capture && stream.capture != event->capture) stream.capture->ruin(STREAM_CAPTURE_MERGE);
+    stream.capture = event->capture;
+    stream.tips.insert(stream.tips.end(), event->tips.begin(), event->tips.end());
+}
+
+// An event or a stream that the host is about to wait for or ask about.
+static Ref<Event> watched_event(Handle handle) {
+    auto event = use<Event>(handle);
+    if (event->capture) event->capture->ruin(CAPTURED_EVENT);
+    event->context->refuse_unsafe_call();
+    return event;
+}
+
+static Ref<Stream> watched_stream(Handle handle) {
+    auto stream = stream_of(handle);
+    stream->context->refuse_unsafe_call();
+    return stream;
 }
 
 }  // namespace sim
@@ -106,12 +144,12 @@ EXPORT int cuStreamCreateWithPriority(Handle* handle, unsigned, int priority) {
         *handle = enrol(stream, context));
 }
 
-EXPORT int cuStreamDestroy_v2(Handle handle) { SIM_RELEASE(auto stream = find<Stream>(handle); stream->capturing = false; strike_off(*stream)); }
+EXPORT int cuStreamDestroy_v2(Handle handle) { SIM_RELEASE(auto stream = find<Stream>(handle); stream->capture = nullptr; strike_off(*stream)); }
 EXPORT int cuStreamGetCtx(Handle stream, Handle* context) { SIM_CALL(*context = stream_of(stream)->context->handle); }
 EXPORT int cuStreamGetPriority(Handle stream, int* priority) { SIM_CALL(*priority = stream_of(stream)->priority); }
-EXPORT int cuStreamQuery(Handle handle) { SIM_CALL(auto stream = stream_of(handle); query({end_of(stream)}, stream->queries)); }
-EXPORT int cuStreamSynchronize(Handle stream) { SIM_CALL(wait({end_of(stream_of(stream))})); }
-EXPORT int cuStreamWaitEvent(Handle stream, Handle event, unsigned) { SIM_CALL(end_of(stream_of(stream)).stream->push(wait_for(event))); }
+EXPORT int cuStreamQuery(Handle handle) { SIM_CALL(auto stream = watched_stream(handle); query({end_of(stream)}, stream->queries)); }
+EXPORT int cuStreamSynchronize(Handle stream) { SIM_CALL(wait({end_of(watched_stream(stream))})); }
+EXPORT int cuStreamWaitEvent(Handle stream, Handle event, unsigned) { SIM_CALL(follow(*stream_of(stream), event)); }
 
 EXPORT int cuEventCreate(Handle* handle, unsigned flags) {
     constexpr unsigned DISABLE_TIMING = 2;
@@ -119,9 +157,9 @@ EXPORT int cuEventCreate(Handle* handle, unsigned flags) {
 }
 
 EXPORT int cuEventDestroy_v2(Handle event) { SIM_RELEASE(strike_off(*find<Event>(event))); }
-EXPORT int cuEventRecord(Handle event, Handle stream) { SIM_CALL(record(*use<Event>(event), {stream_of(stream)})); }
-EXPORT int cuEventQuery(Handle handle) { SIM_CALL(auto event = use<Event>(handle); query(event->points, event->queries)); }
-EXPORT int cuEventSynchronize(Handle event) { SIM_CALL(wait(use<Event>(event)->points)); }
+EXPORT int cuEventRecord(Handle event, Handle stream) { SIM_CALL(record_on(*use<Event>(event), stream_of(stream))); }
+EXPORT int cuEventQuery(Handle handle) { SIM_CALL(auto event = watched_event(handle); query(event->points, event->queries)); }
+EXPORT int cuEventSynchronize(Handle event) { SIM_CALL(wait(watched_event(event)->points)); }
 
 EXPORT int cuEventElapsedTime(float* milliseconds, Handle first, Handle second) {
     SIM_CALL(
@@ -131,7 +169,9 @@ EXPORT int cuEventElapsedTime(float* milliseconds, Handle first, Handle second) 
         *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count());
 }
 
-EXPORT int cuCtxRecordEvent(Handle context, Handle event) { SIM_CALL(record(*use<Event>(event), find<Context>(context)->streams)); }
+EXPORT int cuCtxRecordEvent(Handle handle, Handle event) {
+    SIM_CALL(auto context = find<Context>(handle); context->refuse_capture(); record(*use<Event>(event), context->streams));
+}
 
 EXPORT int cuCtxWaitEvent(Handle handle, Handle event) {
     SIM_CALL(
@@ -140,25 +180,3 @@ EXPORT int cuCtxWaitEvent(Handle handle, Handle event) {
         context->waits.push_back(wait_for(event));
         for (auto& stream : context->streams) stream->push(context->waits.back()));
 }
-
-EXPORT int cuStreamBeginCapture_v2(Handle handle, unsigned) {
-    SIM_CALL(auto stream = use<Stream>(handle); require(!stream->capturing, ILLEGAL_STATE); stream->capturing = true);
-}
-
-EXPORT int cuStreamEndCapture(Handle stream_handle, Handle* handle) {
-    SIM_CALL(
-        auto stream = find<Stream>(stream_handle);
-        require(std::exchange(stream->capturing, false), ILLEGAL_STATE);
-        auto graph = std::make_shared<Graph>();
-        graph->work.swap(stream->captured);
-        require(!std::exchange(stream->invalidated, false), STREAM_CAPTURE_INVALIDATED);
-        *handle = enrol(graph, stream->context));
-}
-
-EXPORT int cuGraphInstantiateWithFlags(Handle* handle, Handle graph, unsigned long long) {
-    SIM_CALL(auto executable = std::make_shared<Executable>(); executable->work = use<Graph>(graph)->work; *handle = enrol(executable, current()));
-}
-
-EXPORT int cuGraphLaunch(Handle executable, Handle stream) { SIM_CALL(for (auto& work : use<Executable>(executable)->work) stream_of(stream)->push(work)); }
-EXPORT int cuGraphDestroy(Handle graph) { SIM_RELEASE(strike_off(*find<Graph>(graph))); }
-EXPORT int cuGraphExecDestroy(Handle executable) { SIM_RELEASE(strike_off(*find<Executable>(executable))); }

@@ -9,6 +9,7 @@
 //!   at a time, forwards in some blocks and backwards in others. Fresh global and shared memory is
 //!   poisoned. A stray or misaligned access, or a collective that can never complete, is a sticky
 //!   fault, with a line on standard error that names the kernel and the thread.
+//! - A graph capture is ruined by the calls that ruin one on a GPU, in each of the three modes.
 //! - It has two devices: 0 of compute capability 9.0, and 1 of 7.5.
 //! - The same tests run on a GPU: start each with [`select`], and set `WAVELITH_TEST_GPU=1`.
 //!
@@ -161,6 +162,14 @@ impl Simulator {
     pub fn limit_memory(&self, bytes: usize) {
         // SAFETY: this is the function's signature.
         unsafe { self.control::<extern "C" fn(usize)>("sim_limit_memory")(bytes) }
+    }
+
+    /// Leaves the context with this handle only this much more device memory, for all threads.
+    pub fn leave_free(&self, context: usize, bytes: usize) {
+        // SAFETY: this is the function's signature, and it checks the handle.
+        let status =
+            unsafe { self.control::<extern "C" fn(usize, usize) -> i32>("sim_leave_free")(context, bytes) };
+        assert_eq!(status, 0, "there is no such context");
     }
 
     /// How many contexts, streams, events, allocations, modules, functions and graphs this thread has

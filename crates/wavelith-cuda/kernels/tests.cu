@@ -70,3 +70,23 @@ extern "C" __global__ void test_intrinsics(unsigned* out, unsigned lanes) {
     *out++ = __syncthreads_count(lane < 4);
     *out++ = total;
 }
+
+__constant__ unsigned test_factors[2];
+__device__ unsigned test_calls;
+
+template <unsigned Which> __global__ void test_scale(unsigned* data) {
+    data[threadIdx.x] *= test_factors[Which];
+    if (threadIdx.x == 0) test_calls++;
+}
+
+// The simulator has only the explicit instances.
+template __global__ void test_scale<0>(unsigned*);
+template __global__ void test_scale<1>(unsigned*);
+
+#define FOUR(name) unsigned name##0, unsigned name##1, unsigned name##2, unsigned name##3
+#define DIGITS(name) (((name##0 * 10 + name##1) * 10 + name##2) * 10 + name##3)
+
+// Takes 19 arguments of four sizes.
+extern "C" __global__ void test_many(unsigned* out, unsigned char small, FOUR(a), FOUR(b), FOUR(c), FOUR(d), Target target) {
+    out[0] = small, out[1] = DIGITS(a), out[2] = DIGITS(b), out[3] = DIGITS(c), out[4] = DIGITS(d), out[5] = target.value;
+}

@@ -11,15 +11,22 @@ use std::ptr::{self, NonNull};
 
 use crate::compute::Num;
 use crate::context::CudaContext;
+use crate::driver::is_forked_child;
 use crate::error::{Result, invalid};
+use crate::lock;
+use crate::memory::Access;
 use crate::memory::buffer::{CudaBuffer, CudaDeviceBuffer};
 use crate::stream::Stream;
 
 /// `kDLCUDA`: the device type of every tensor here, which `__dlpack_device__` reports.
 pub const CUDA_DEVICE_TYPE: i32 = 2;
 
+/// `kDLCUDAManaged`, which is imported too.
+const MANAGED_DEVICE_TYPE: i32 = 13;
+
 const VERSION: [u32; 2] = [1, 0];
 const READ_ONLY: u64 = 1;
+const IS_COPIED: u64 = 2;
 /// The protocol's name for the legacy default stream, whose own handle is null.
 const LEGACY_STREAM: usize = 1;
 
@@ -94,6 +101,8 @@ mod sealed {
         fn contents(&self) -> Option<(&DLTensor, u64)>;
         /// Only for a structure that has `contents`.
         fn tensor_mut(&mut self) -> &mut DLTensor;
+        /// Does nothing to a structure without flags.
+        fn add_flags(&mut self, _flags: u64) {}
     }
 }
 
@@ -120,6 +129,10 @@ impl sealed::Managed for DLManagedTensorVersioned {
 
     fn tensor_mut(&mut self) -> &mut DLTensor {
         &mut self.dl_tensor
+    }
+
+    fn add_flags(&mut self, flags: u64) {
+        self.flags |= flags;
     }
 }
 
@@ -177,6 +190,15 @@ impl<M: Managed> Owned<M> {
         }
     }
 
+    /// The same tensor, which tells its consumer that it is a copy that nobody else has. The unversioned
+    /// structure cannot say so.
+    #[must_use]
+    pub fn marked_as_copy(mut self) -> Self {
+        // SAFETY: the tensor is valid and ours.
+        unsafe { self.0.as_mut() }.add_flags(IS_COPIED);
+        self
+    }
+
     /// Gives the tensor up. Its new owner must call the deleter.
     pub fn into_raw(self) -> NonNull<M> {
         std::mem::ManuallyDrop::new(self).0
@@ -206,7 +228,9 @@ unsafe extern "C" fn delete<M>(managed: *mut M) {
     if !managed.is_null() {
         // SAFETY: this deleter is only put in an `Export` that was boxed, and is called once.
         let export = unsafe { Box::from_raw(managed.cast::<Export<M>>()) };
-        export.buffer.release_after_all_work();
+        if !is_forked_child() {
+            export.buffer.context().consumers().note(&export.buffer.span);
+        }
     }
 }
 
@@ -250,7 +274,8 @@ impl Tensor {
     }
 
     /// Takes another library's tensor, which is deleted once the buffer and all work on it are gone.
-    /// `stream` is the one that the producer was [told about](protocol_number). Negative strides are refused.
+    /// `stream` is the one that the producer was [told about](protocol_number). Managed memory is taken
+    /// on any device. Negative strides are refused.
     ///
     /// # Safety
     /// The producer has ordered its work on the memory before `stream`, and starts no conflicting work
@@ -261,7 +286,8 @@ impl Tensor {
             return invalid(format!("the tensor is not of DLPack version {}", VERSION[0]));
         };
         let device = stream.context().device().ordinal();
-        if (tensor.device_type, tensor.device_id) != (CUDA_DEVICE_TYPE, device as i32) {
+        let is_here = (tensor.device_type, tensor.device_id) == (CUDA_DEVICE_TYPE, device as i32);
+        if !is_here && tensor.device_type != MANAGED_DEVICE_TYPE {
             let DLTensor { device_type, device_id, .. } = tensor;
             return invalid(format!(
                 "the tensor is on device {device_id} of DLPack type {device_type}, not on CUDA device {device}"
@@ -290,21 +316,36 @@ impl Tensor {
     /// work on the buffer; with `None` nothing is ordered. The host does not wait.
     ///
     /// Consumers call the deleter while their own work is still queued, on streams that cannot be
-    /// known. The buffer's next use therefore waits for all that the context had queued by then. That
-    /// takes one context-wide event, or before CUDA 12.5 a wait for the context; either ends a graph
-    /// capture that another library has open in it.
+    /// known. The deleter therefore notes that the buffer's next use must wait for the whole context,
+    /// and makes no driver call unless the memory is then freed. A pool reuses the buffer after a later
+    /// export has recorded an event for the whole context. Before CUDA 12.5 that export waits for the
+    /// context instead, and does so only once many buffers have gathered.
+    ///
+    /// Either would ruin another library's graph capture: see [`export_finished`](Self::export_finished).
     pub fn export<M: Managed>(&self, consumer: Option<&Stream>) -> Result<Owned<M>> {
-        self.buffer.context().native().usable()?;
-        if self.read_only && !M::HAS_FLAGS {
-            return invalid("a read-only tensor needs DLPack 1.0");
-        }
+        self.check_exportable::<M>()?;
+        self.buffer.context().fence_consumers(&self.buffer.span)?;
         if let Some(consumer) = consumer {
-            consumer.order(&[if self.read_only {
-                self.buffer.read_access()
-            } else {
-                self.buffer.write_access()
-            }])?;
+            consumer.order(&[Access::new(&self.buffer.span, !self.read_only)])?;
         }
+        Ok(self.lend())
+    }
+
+    /// Like [`export`](Self::export), for a consumer that is capturing a graph, whose stream can wait for
+    /// nothing outside it. The host waits for this crate's work on the buffer, and no stream is touched.
+    pub fn export_finished<M: Managed>(&self) -> Result<Owned<M>> {
+        self.check_exportable::<M>()?;
+        lock(&self.buffer.span.block().history).wait_without_fence()?;
+        self.buffer.context().native().usable()?;
+        Ok(self.lend())
+    }
+
+    fn check_exportable<M: Managed>(&self) -> Result<()> {
+        self.buffer.context().native().usable()?;
+        if self.read_only && !M::HAS_FLAGS { invalid("a read-only tensor needs DLPack 1.0") } else { Ok(()) }
+    }
+
+    fn lend<M: Managed>(&self) -> Owned<M> {
         let dimensions = [&self.shape, &self.strides]
             .map(|sizes| sizes.iter().map(|&size| size as i64).collect::<Vec<_>>());
         let tensor = DLTensor {
@@ -323,7 +364,7 @@ impl Tensor {
         };
         let managed = M::new(tensor, if self.read_only { READ_ONLY } else { 0 }, delete::<M>);
         let export = Box::new(Export { managed, _dimensions: dimensions, buffer: self.buffer.clone() });
-        Ok(Owned(NonNull::from(Box::leak(export)).cast()))
+        Owned(NonNull::from(Box::leak(export)).cast())
     }
 
     /// The same tensor, which its consumers are told not to write.
@@ -396,7 +437,8 @@ fn extent(data_type: DataType, shape: &[usize], strides: &[usize]) -> Result<usi
 }
 
 /// The stream that Python's `__dlpack__(stream=number)` asks for: `None` or 1 the legacy stream, 2 the
-/// thread's own, -1 no ordering at all, and any larger number a `CUstream`. 0 is not allowed.
+/// thread's own, -1 no ordering at all, and any larger number a `CUstream`. 0 is not allowed. A stream
+/// that is under capture gives [`CudaError::Capturing`](crate::CudaError::Capturing).
 ///
 /// # Safety
 /// As for [`Stream::from_raw`], until the result is dropped.

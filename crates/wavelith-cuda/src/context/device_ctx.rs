@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use crate::context::CudaContext;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::stream::Stream;
 
 /// A shared non-blocking stream. It is used as a [`Stream`], and the buffers that it
@@ -19,6 +19,12 @@ impl Deref for StreamGuard {
     }
 }
 
+impl From<Stream> for StreamGuard {
+    fn from(stream: Stream) -> Self {
+        Self(stream)
+    }
+}
+
 /// A device's primary context with a stream of its own. Clones share the stream.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -30,6 +36,15 @@ pub struct GpuDeviceCtx {
 }
 
 impl GpuDeviceCtx {
+    /// Puts one together from its fields. The stream must be on that device.
+    pub fn new(device_id: u32, stream: impl Into<StreamGuard>) -> Result<Self> {
+        let stream = stream.into();
+        match stream.context().device().ordinal() {
+            own if own == device_id => Ok(Self { device_id, stream }),
+            own => invalid(format!("the stream is on device {own}, not {device_id}")),
+        }
+    }
+
     /// Makes a new stream on device `id`, and makes that device current on this thread.
     pub fn for_device(id: u32) -> Result<Self> {
         let made = Self::on(id)?;
@@ -47,7 +62,7 @@ impl GpuDeviceCtx {
         Ok(Self { device_id, stream: StreamGuard(Stream::new(&CudaContext::retain_primary(device_id)?)?) })
     }
 
-    /// The device's primary context.
+    /// The stream's context.
     pub fn context(&self) -> &CudaContext {
         self.stream.context()
     }

@@ -3,6 +3,7 @@
 pub(crate) mod device_ctx;
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,14 +14,15 @@ use bytemuck::Pod;
 use crate::driver::device::Device;
 use crate::driver::settings::{CacheConfig, ContextFlags, Limit};
 use crate::driver::sys::{self, Failure, Handle, out};
-use crate::driver::{self, call};
+use crate::driver::{self, call, is_forked_child};
 use crate::error::{CudaError, Result};
 use crate::kernel::module::Modules;
 use crate::lock;
 use crate::memory::buffer::CudaDeviceBuffer;
 use crate::memory::pinned::{PinnedBuffer, Staging};
 use crate::memory::pool::{CudaBufferPool, Fit, Pool};
-use crate::memory::{Block, Place, bytes_of_count};
+use crate::memory::{Block, Home, Place, Span, bytes_of_count};
+use crate::order::consumers::Consumers;
 use crate::order::native::{Entered, Native, Origin};
 use crate::order::queue::Queue;
 use crate::stream::Stream;
@@ -28,6 +30,14 @@ use crate::stream::event::Event;
 
 /// By default a pool retains up to the device's memory divided by this.
 const RETAINED_SHARE: usize = 4;
+
+/// Where a fence stalls the host, deleted tensors wait for one until they hold the device's memory divided by this.
+const UNFENCED_SHARE: usize = 32;
+
+thread_local! {
+    /// The context that this crate last made current here. The driver does not keep it alive.
+    static CURRENT: Cell<Option<Arc<Native>>> = const { Cell::new(None) };
+}
 
 /// The primary contexts in use, so that all their users share staging, modules and fault state.
 static PRIMARIES: Mutex<Vec<(Device, Weak<Shared>)>> = Mutex::new(Vec::new());
@@ -47,6 +57,15 @@ struct Shared {
     staging: Staging,
     modules: Modules,
     pools: Mutex<Vec<Weak<Pool>>>,
+    consumers: Consumers,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if !is_forked_child() {
+            self.native.forget_upstream();
+        }
+    }
 }
 
 impl CudaContext {
@@ -110,6 +129,7 @@ impl CudaContext {
         let native = Native::new(raw, device, origin)?;
         Ok(Self(Arc::new(Shared {
             queue: Queue::new(&native, 0)?,
+            consumers: Consumers::new(&native),
             native,
             total_memory: device.total_memory()?,
             staging: Staging::new(),
@@ -130,12 +150,34 @@ impl CudaContext {
         &self.0.modules
     }
 
-    /// Makes this the calling thread's current context, for other libraries that rely on one.
+    pub(crate) fn consumers(&self) -> &Consumers {
+        &self.0.consumers
+    }
+
+    /// Fences the tensors that consumers have deleted, as `span` is exported.
+    pub(crate) fn fence_consumers(&self, span: &Span) -> Result<()> {
+        // Past its cap a pool would free them, which stalls too.
+        let cap = if let Home::Pool(pool) = &span.lease.home { pool.cap() } else { usize::MAX };
+        self.0.consumers.fence((self.0.total_memory / UNFENCED_SHARE).min(cap / 2))
+    }
+
+    /// Makes this the calling thread's current context, for other libraries that rely on one. The thread
+    /// keeps it alive until it sets another, [clears](Self::clear_current) it, or ends.
     pub fn set_current(&self) -> Result<()> {
         let native = self.native();
         native.usable()?;
         // SAFETY: the context is alive.
-        unsafe { native.api.cuCtxSetCurrent(native.raw) }.map_err(|failure| native.error(failure))
+        unsafe { native.api.cuCtxSetCurrent(native.raw) }.map_err(|failure| native.error(failure))?;
+        let _ = CURRENT.try_with(|current| current.set(Some(native.clone())));
+        Ok(())
+    }
+
+    /// Undoes [`set_current`](Self::set_current) on the calling thread.
+    pub fn clear_current() -> Result<()> {
+        // SAFETY: null takes the current context off the thread.
+        call(|api| unsafe { api.cuCtxSetCurrent(Handle::NULL) })?;
+        let _ = CURRENT.try_with(Cell::take);
+        Ok(())
     }
 
     /// A view of the calling thread's current context, whoever made it, or `None` if it has none.
@@ -273,22 +315,20 @@ impl CudaContext {
 
     /// Blocks until all work on all of the context's streams has finished.
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: takes no pointers.
-        self.native().run_context_wide("wait for the whole context", |api| unsafe { api.cuCtxSynchronize() })
+        self.0.consumers.queue.synchronize()
     }
 
     /// Makes `event` stand for all work queued so far on all of the context's streams. This needs a
     /// driver for CUDA 12.5.
     pub fn record_event(&self, event: &Event) -> Result<()> {
-        let native = self.native();
-        let record =
-            |timed| native.context_wide("record the whole context", || Queue::of_all_work(native, timed));
-        event.set(self, |timed| Ok(record(timed)?.1))
+        event.set(self, |timed| self.0.consumers.queue.mark(timed))
     }
 
     /// Makes all later work in the context wait for `event`. This needs a driver for CUDA 12.5.
     pub fn wait_event(&self, event: &Event) -> Result<()> {
         let (native, mark) = (self.native(), event.mark()?);
+        native.usable()?;
+        mark.iter().filter(|mark| mark.event.native.id != native.id).for_each(|mark| native.depend_on(mark));
         native.run_context_wide("make the whole context wait", |api| {
             // SAFETY: both are alive.
             mark.map_or(Ok(()), |mark| unsafe { api.cuCtxWaitEvent(native.raw, mark.event.raw) })
@@ -333,6 +373,13 @@ impl CudaContext {
     /// Page-locked host memory for `len` elements. It holds zeros, or what this context last kept there.
     pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         self.staging().take(self, bytes_of_count::<T>(len))
+    }
+
+    /// Frees the page-locked memory that the context keeps for later copies.
+    pub fn trim_pinned(&self) {
+        if !is_forked_child() {
+            self.staging().trim();
+        }
     }
 
     /// A new, empty pool that reuses the most recently returned buffer that fits. Keep it, and clone it

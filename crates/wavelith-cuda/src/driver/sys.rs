@@ -153,6 +153,8 @@ functions! {
     3020 cuStreamWaitEvent(stream: Handle, event: Handle, flags: u32);
     10010 cuStreamBeginCapture_v2(stream: Handle, mode: u32);
     10000 cuStreamEndCapture(stream: Handle, graph: *mut Handle);
+    10000 cuStreamIsCapturing(stream: Handle, status: *mut u32);
+    10010 cuThreadExchangeStreamCaptureMode(mode: *mut u32);
 
     2000 cuEventCreate(event: *mut Handle, flags: u32);
     4000 cuEventDestroy_v2(event: Handle);
@@ -175,6 +177,7 @@ functions! {
     2010 cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, count: u32, options: *mut u32, values: *mut *mut c_void);
     2000 cuModuleUnload(module: Handle);
     2000 cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
+    3020 cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
     12040 cuFuncGetParamInfo(function: Handle, index: usize, offset: *mut usize, bytes: *mut usize);
     2020 cuFuncGetAttribute(value: *mut i32, attribute: u32, function: Handle);
     9000 cuFuncSetAttribute(function: Handle, attribute: u32, value: i32);
@@ -207,11 +210,21 @@ pub struct CUlaunchConfig {
     pub numAttrs: u32,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C, align(8))]
 pub struct CUlaunchAttribute {
     pub id: u32,
     pub pad: u32,
     pub value: [u32; 16],
+}
+
+impl CUlaunchAttribute {
+    /// `words` begin the value, and there are at most 16.
+    pub fn new(id: u32, words: &[u32]) -> Self {
+        let mut value = [0; 16];
+        value[..words.len()].copy_from_slice(words);
+        Self { id, pad: 0, value }
+    }
 }
 
 pub const CUDA_SUCCESS: i32 = 0;
@@ -221,6 +234,7 @@ pub const CUDA_ERROR_NOT_INITIALIZED: i32 = 3;
 pub const CUDA_ERROR_NOT_FOUND: i32 = 500;
 pub const CUDA_ERROR_NOT_READY: i32 = 600;
 pub const CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: i32 = 704;
+pub const CUDA_ERROR_STREAM_CAPTURE_IMPLICIT: i32 = 906;
 
 /// The statuses after which a context can do no more work.
 pub const STICKY: [i32; 13] = [
@@ -244,6 +258,7 @@ pub const LAST_DEFAULT_STREAM: usize = 2;
 
 pub const CU_STREAM_NON_BLOCKING: u32 = 1;
 pub const CU_STREAM_CAPTURE_MODE_RELAXED: u32 = 2;
+pub const CU_STREAM_CAPTURE_STATUS_NONE: u32 = 0;
 pub const CU_EVENT_DEFAULT: u32 = 0;
 pub const CU_EVENT_BLOCKING_SYNC: u32 = 1;
 pub const CU_EVENT_DISABLE_TIMING: u32 = 2;
@@ -255,4 +270,6 @@ pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: u32 = 1;
 pub const CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: u32 = 3;
 pub const CU_FUNC_ATTRIBUTE_NUM_REGS: u32 = 4;
 pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+pub const CU_LAUNCH_ATTRIBUTE_COOPERATIVE: u32 = 2;
 pub const CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
+pub const CU_LAUNCH_ATTRIBUTE_PRIORITY: u32 = 8;

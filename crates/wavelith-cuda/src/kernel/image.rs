@@ -1,8 +1,10 @@
-//! What the runtime reads for itself from a cubin or from PTX.
+//! What the runtime reads for itself from a cubin, a fatbin or PTX.
 
 use std::collections::HashMap;
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+const FATBIN_MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 
 /// Where an ELF64 header keeps a table's offset, the size of its entries, and their count.
 type Table = [usize; 3];
@@ -26,11 +28,19 @@ pub fn is_whole(cubin: &[u8]) -> bool {
     table(cubin, SEGMENTS).and(table(cubin, SECTIONS)).is_some()
 }
 
+/// A fatbin's header has its own size at byte 6, and that of all the rest at byte 8.
+pub fn is_whole_fatbin(image: &[u8]) -> bool {
+    let len = || number::<2>(image, 6)?.checked_add(number::<8>(image, 8)?);
+    image.starts_with(&FATBIN_MAGIC) && len().is_some_and(|len| len <= image.len())
+}
+
 /// How many parameters each kernel has, as far as the image tells. The cubin's records are not
 /// documented, so a count is a hint, good only for confirming a declaration.
 pub fn parameter_counts(image: &[u8]) -> HashMap<String, usize> {
     if is_cubin(image) {
         counts_in_cubin(image).unwrap_or_default()
+    } else if image.starts_with(&FATBIN_MAGIC) {
+        HashMap::new()
     } else {
         counts_in_ptx(&String::from_utf8_lossy(image))
     }

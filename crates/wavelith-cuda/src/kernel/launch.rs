@@ -54,12 +54,23 @@ pub struct CudaLaunchConfig {
     pub cluster: Option<Dim3>,
     /// Bytes of dynamic shared memory for each block. The kernel is opted in if it needs to be.
     pub shared_bytes: u32,
+    /// Whether all blocks are resident at once, so that the whole grid can synchronise.
+    pub cooperative: bool,
+    /// A priority in place of the stream's. Lower numbers run first.
+    pub priority: Option<i32>,
 }
 
 impl CudaLaunchConfig {
     /// `grid` blocks of `block` threads.
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
-        Self { grid: grid.into(), block: block.into(), cluster: None, shared_bytes: 0 }
+        Self {
+            grid: grid.into(),
+            block: block.into(),
+            cluster: None,
+            shared_bytes: 0,
+            cooperative: false,
+            priority: None,
+        }
     }
 
     /// Enough blocks of 256 threads to give each of `count` elements a thread.
@@ -79,5 +90,18 @@ impl CudaLaunchConfig {
     #[must_use]
     pub fn with_cluster(self, cluster: impl Into<Dim3>) -> Self {
         Self { cluster: Some(cluster.into()), ..self }
+    }
+
+    /// The same as a cooperative launch. The grid may have at most
+    /// [`max_active_blocks`](crate::CudaProgram::max_active_blocks) for each multiprocessor.
+    #[must_use]
+    pub fn with_cooperation(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    /// The same with a priority of its own.
+    #[must_use]
+    pub fn with_priority(self, priority: i32) -> Self {
+        Self { priority: Some(priority), ..self }
     }
 }

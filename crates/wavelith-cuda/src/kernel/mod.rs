@@ -1,5 +1,7 @@
 //! How a kernel is declared: its name, its source and the types of its parameters.
 
+pub(crate) mod builder;
+pub(crate) mod function;
 pub(crate) mod image;
 pub(crate) mod launch;
 pub(crate) mod module;
@@ -63,13 +65,14 @@ use crate::order::history::{INLINE, Touch};
 ///   and only with a driver for CUDA 12.4 or later.
 /// - A cubin is as a compiler made it: the driver trusts its contents.
 pub unsafe trait Kernel: 'static {
-    /// The entry point's symbol. Declare it `extern "C"` in CUDA C++.
+    /// The entry point's symbol. Declare it `extern "C"` in CUDA C++, or give a template's instance
+    /// or a qualified name as C++ writes it, such as `scale<float>`.
     const NAME: &'static str;
     /// The code. Kernels with the same source share one loaded module in each context.
     const SOURCE: Source<'static>;
     /// Options for NVRTC, such as `-DTILE=16`, if the source is CUDA C++.
     const OPTIONS: &'static [&'static str] = &[];
-    /// A tuple of up to 16 [parameters](Param), in the kernel's order.
+    /// A tuple of up to 32 [parameters](Param), in the kernel's order.
     type Args: Params;
 
     /// Whether a launch stays within its buffers. It is asked before each launch. The default accepts all.
@@ -227,8 +230,13 @@ pub trait Params: sealed::Params {
     fn unpack(packed: &[Packed]) -> Result<Self::Values<'_>, usize>;
 }
 
+/// Implements [`Params`] for the tuple in brackets, and for each longer one that the rest make.
 macro_rules! tuples {
-    ($count:literal $($param:ident $index:tt)*) => {
+    ([$($param:ident $index:tt)*] $next:ident $at:tt $($rest:tt)*) => {
+        tuples!([$($param $index)*]);
+        tuples!([$($param $index)* $next $at] $($rest)*);
+    };
+    ([$($param:ident $index:tt)*]) => {
         impl<$($param: Param),*> sealed::Params for ($($param,)*) {}
 
         #[allow(unused, clippy::unused_unit, clippy::let_unit_value, reason = "the empty tuple")]
@@ -251,26 +259,14 @@ macro_rules! tuples {
 
             fn unpack(packed: &[Packed]) -> Result<Self::Values<'_>, usize> {
                 let values = ($(packed.get($index).and_then($param::unpack).ok_or::<usize>($index)?,)*);
-                if packed.len() == $count { Ok(values) } else { Err($count) }
+                let count = <[usize]>::len(&[$($index),*]);
+                if packed.len() == count { Ok(values) } else { Err(count) }
             }
         }
     };
 }
 
-tuples!(0);
-tuples!(1 A 0);
-tuples!(2 A 0 B 1);
-tuples!(3 A 0 B 1 C 2);
-tuples!(4 A 0 B 1 C 2 D 3);
-tuples!(5 A 0 B 1 C 2 D 3 E 4);
-tuples!(6 A 0 B 1 C 2 D 3 E 4 F 5);
-tuples!(7 A 0 B 1 C 2 D 3 E 4 F 5 G 6);
-tuples!(8 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7);
-tuples!(9 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8);
-tuples!(10 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9);
-tuples!(11 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10);
-tuples!(12 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
-tuples!(13 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12);
-tuples!(14 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13);
-tuples!(15 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14);
-tuples!(16 A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14 P 15);
+tuples!([]
+    A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11 M 12 N 13 O 14 P 15
+    P16 16 P17 17 P18 18 P19 19 P20 20 P21 21 P22 22 P23 23 P24 24 P25 25 P26 26 P27 27 P28 28 P29 29 P30 30 P31 31
+);

@@ -9,9 +9,7 @@ use bytemuck::Pod;
 
 use crate::context::CudaContext;
 use crate::error::{Result, invalid};
-use crate::lock;
 use crate::memory::{Access, Block, Home, Span, bytes_of_count};
-use crate::order::queue::Queue;
 use crate::stream::Stream;
 
 /// Device memory as bytes.
@@ -135,21 +133,6 @@ impl<T: Pod> CudaBuffer<T> {
     /// Declares that some work writes the buffer, and perhaps reads it.
     pub fn write_access(&self) -> Access {
         Access::new(&self.span, true)
-    }
-
-    /// Drops a handle that another library has used, on streams that are not known.
-    pub(crate) fn release_after_all_work(self) {
-        let (native, span) = (self.context().native().clone(), self.span);
-        native.clone().outside_capture(move |_| {
-            match Queue::of_all_work(&native, false) {
-                Ok((queue, mark)) => {
-                    lock(&span.block().history).add_write(queue, mark.tick, span.bytes.clone())
-                }
-                Err(_) if native.settle() => {}
-                Err(_) => std::mem::forget(span.clone()),
-            }
-            (span, native)
-        });
     }
 
     /// Replaces the contents with `data`, which has the same length, as [`Stream::upload`] does.

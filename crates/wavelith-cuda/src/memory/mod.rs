@@ -82,11 +82,13 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let owner = self.owner.take();
-        if is_forked_child() || !settled(|| lock(&self.history).wait()) {
+        // The driver's free waits for other libraries' work by itself, and ruins no capture as a fence would.
+        let wait = if owner.is_some() { History::wait } else { History::wait_without_fence };
+        if is_forked_child() || !settled(|| wait(&lock(&self.history))) {
             std::mem::forget(owner);
         } else if owner.is_none() {
             let (place, address) = (self.place, self.address);
-            // SAFETY: the block is ours, and all work on it has finished.
+            // SAFETY: the block is ours, and all work of this crate on it has finished.
             self.native.outside_capture(move |native| unsafe {
                 native.release(|api| match place {
                     Place::Device => api.cuMemFree_v2(address),

@@ -54,6 +54,13 @@ impl Staging {
         Ok(PinnedBuffer { span, element: PhantomData })
     }
 
+    /// Frees all that nothing is using.
+    pub fn trim(&self) {
+        let slab = lock(&self.slab).take();
+        drop(slab);
+        self.pool.trim_to(0);
+    }
+
     /// Memory for one upload.
     pub fn piece<T: Pod>(&self, context: &CudaContext, bytes: usize) -> Result<PinnedBuffer<T>> {
         if bytes > SLAB / 2 {

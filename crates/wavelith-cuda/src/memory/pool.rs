@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::lock;
 use crate::memory::buffer::CudaDeviceBuffer;
 use crate::memory::{Block, Home, Place, Span};
+use crate::order::history::History;
 use crate::stream::Stream;
 
 /// The driver hands out nothing smaller.
@@ -154,6 +155,10 @@ impl Pool {
         drop(shelf);
     }
 
+    pub fn cap(&self) -> usize {
+        lock(&self.shelf).diagnostics.max_retained_bytes
+    }
+
     pub fn set_cap(&self, bytes: usize) {
         if !is_forked_child() {
             lock(&self.shelf).diagnostics.max_retained_bytes = bytes;
@@ -214,17 +219,18 @@ impl CudaBufferPool {
     /// Like [`take`](Self::take), but prefers a buffer that `stream` can write without waiting for
     /// another stream. Use it where several streams share a pool and should overlap.
     pub fn take_for(&self, stream: &Stream, len: usize) -> Result<CudaDeviceBuffer> {
-        let is_free = |block: &Block| lock(&block.history).is_free_for(&stream.queue);
+        let is_free = |history: &History| history.is_free_for(&stream.queue);
         let choose =
             |shelf: &Shelf| self.choose(shelf, len, is_free).or_else(|| self.choose(shelf, len, |_| true));
         self.0.pool.take(self.context(), len, choose).map(CudaDeviceBuffer::from_span)
     }
 
-    fn choose(&self, shelf: &Shelf, len: usize, suits: impl Fn(&Block) -> bool) -> Option<usize> {
+    fn choose(&self, shelf: &Shelf, len: usize, suits: impl Fn(&History) -> bool) -> Option<usize> {
         let good_enough = if self.0.fit == Fit::First { usize::MAX } else { rounded(len) };
         let mut best = None;
         for (index, block) in shelf.fitting(len).rev() {
-            if best.is_none_or(|(_, capacity)| block.capacity < capacity) && suits(block) {
+            let is_ready = |history: &History| !history.needs_fence() && suits(history);
+            if best.is_none_or(|(_, capacity)| block.capacity < capacity) && is_ready(&lock(&block.history)) {
                 best = Some((index, block.capacity));
                 if block.capacity <= good_enough {
                     break;

@@ -7,6 +7,9 @@
 //! 3. the toolkit in `CUDA_HOME`, `CUDA_PATH` or `/usr/local/cuda`;
 //! 4. pip's `nvidia-cuda-nvrtc` wheels, in the active environment or beside any Python on the `PATH`.
 //!
+//! `#include` finds CUDA's own headers, such as `cuda_fp16.h`, beside the compiler, in the toolkit or in
+//! pip's `nvidia-cuda-runtime` wheel: the first that are of the compiler's major version.
+//!
 //! The cache is `WAVELITH_CUDA_CACHE`, or else `wavelith/cuda` in the user's cache folder. Set the
 //! variable to nothing to turn it off. A source that has an `#include` is never cached, since the
 //! included file could change unseen.
@@ -15,6 +18,7 @@ mod cache;
 mod search;
 
 use std::ffi::{CStr, CString, c_char};
+use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::OnceLock;
 
@@ -33,7 +37,17 @@ pub fn version() -> Result<(u32, u32)> {
 
 /// Compiles `source` for a compute capability, which needs no GPU. The result is a cubin, or PTX if
 /// the device is newer than the compiler. `options` are NVRTC's, without the architecture.
-pub fn compile(source: &str, options: &[&str], (major, minor): (u32, u32)) -> Result<Vec<u8>> {
+pub fn compile(source: &str, options: &[&str], capability: (u32, u32)) -> Result<Vec<u8>> {
+    Ok(compile_named(source, options, &[], capability)?.0)
+}
+
+/// Also gives the symbol of each of `names`, which are C++ expressions.
+pub(crate) fn compile_named(
+    source: &str,
+    options: &[&str],
+    names: &[&str],
+    (major, minor): (u32, u32),
+) -> Result<(Vec<u8>, Vec<String>)> {
     let compiler = Compiler::get()?;
     let wanted = major.saturating_mul(10).saturating_add(minor);
     let Some(&known) = compiler.architectures.iter().filter(|&&known| known <= wanted).max() else {
@@ -44,16 +58,23 @@ pub fn compile(source: &str, options: &[&str], (major, minor): (u32, u32)) -> Re
     };
     let (prefix, product) = if known == wanted { ("sm", "CUBIN") } else { ("compute", "PTX") };
     let target = format!("--gpu-architecture={prefix}_{known}");
-    let options = [&[target.as_str()], options].concat();
-    let compile = || compiler.compile(source, &options, product);
-    if source.contains("include") || options.iter().any(|option| option.contains("include")) {
-        return compile();
-    }
-    cache::get_or_make(&format!("{:?} {options:?}\n{source}", compiler.version), compile)
+    let mut options = [&[target.as_str()], options].concat();
+    let output = if source.contains("include") || options.iter().any(|option| option.contains("include")) {
+        options.extend(compiler.include_options().iter().map(String::as_str));
+        compiler.compile(source, &options, names, product)
+    } else {
+        let key = format!("{:?} {options:?} {names:?}\n{source}", compiler.version);
+        cache::get_or_make(&key, || compiler.compile(source, &options, names, product))
+    }?;
+    let mut parts = output.splitn(names.len() + 1, |&byte| byte == 0);
+    let symbols = parts.by_ref().take(names.len()).map(text_in).collect();
+    Ok((parts.next().unwrap_or_default().to_vec(), symbols))
 }
 
 struct Compiler {
     library: Library,
+    path: PathBuf,
+    include_options: OnceLock<Vec<String>>,
     version: (u32, u32),
     architectures: Vec<u32>,
 }
@@ -71,8 +92,14 @@ impl Compiler {
         if let Some(compiler) = COMPILER.get() {
             return Ok(compiler);
         }
-        let library = search::open().map_err(|reason| CudaError::NoCompiler { reason })?;
-        let mut compiler = Self { library, version: (0, 0), architectures: Vec::new() };
+        let (library, path) = search::open().map_err(|reason| CudaError::NoCompiler { reason })?;
+        let mut compiler = Self {
+            library,
+            path,
+            include_options: OnceLock::new(),
+            version: (0, 0),
+            architectures: Vec::new(),
+        };
         let (mut major, mut minor, mut count) = (0, 0, 0);
         // SAFETY: these are the functions' signatures, and the list has room for all that they count.
         unsafe {
@@ -83,6 +110,12 @@ impl Compiler {
             (compiler.version, compiler.architectures) = ((major, minor), architectures);
         }
         Ok(COMPILER.get_or_init(|| compiler))
+    }
+
+    fn include_options(&self) -> &[String] {
+        let option = |folder: PathBuf| format!("--include-path={}", folder.display());
+        self.include_options
+            .get_or_init(|| search::headers(&self.path, self.version.0).into_iter().map(option).collect())
     }
 
     unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
@@ -105,12 +138,15 @@ impl Compiler {
         Err(CudaError::Compile { log: name.to_string_lossy().into_owned() })
     }
 
-    fn compile(&self, source: &str, options: &[&str], product: &str) -> Result<Vec<u8>> {
+    /// Returns the symbol of each name, ended by a zero, and then the image.
+    fn compile(&self, source: &str, options: &[&str], names: &[&str], product: &str) -> Result<Vec<u8>> {
         type Strings = *const *const c_char;
-        let c_string =
-            |text: &str| CString::new(text).or_else(|_| invalid("the source or an option holds a zero byte"));
+        let c_string = |text: &str| {
+            CString::new(text).or_else(|_| invalid("the source, an option or a name holds a zero byte"))
+        };
         let source = c_string(source)?;
         let options = options.iter().copied().map(c_string).collect::<Result<Vec<_>>>()?;
+        let names = names.iter().copied().map(c_string).collect::<Result<Vec<_>>>()?;
         let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let mut program = Handle::NULL;
         // SAFETY: these are the functions' signatures, the strings outlive the calls, and each output
@@ -125,9 +161,23 @@ impl Compiler {
                 nvrtc!(self, &format!("nvrtcGet{what}"), program => Handle, bytes.as_mut_ptr() => *mut u8)
                     .map(|()| bytes)
             };
-            let compiled = nvrtc!(self, "nvrtcCompileProgram", program => Handle, options.len() as i32 => i32, options.as_ptr() => Strings);
+            let symbol = |name: &CString| {
+                let mut symbol = null();
+                nvrtc!(self, "nvrtcGetLoweredName", program => Handle, name.as_ptr() => *const c_char, &raw mut symbol => *mut *const c_char)
+                    .map(|()| CStr::from_ptr(symbol).to_bytes_with_nul().to_vec())
+            };
+            let compiled = names.iter().try_for_each(|name| {
+                nvrtc!(self, "nvrtcAddNameExpression", program => Handle, name.as_ptr() => *const c_char)
+            }).and_then(|()| {
+                nvrtc!(self, "nvrtcCompileProgram", program => Handle, options.len() as i32 => i32, options.as_ptr() => Strings)
+            });
             let result = match compiled {
-                Ok(()) => output(product),
+                Ok(()) => names
+                    .iter()
+                    .map(symbol)
+                    .chain([output(product)])
+                    .collect::<Result<Vec<_>>>()
+                    .map(|parts| parts.concat()),
                 Err(error) => match output("ProgramLog").map(|log| text_in(&log)) {
                     Ok(log) if !log.is_empty() => Err(CudaError::Compile { log }),
                     _ => Err(error),
@@ -135,5 +185,23 @@ impl Compiler {
             };
             nvrtc!(self, "nvrtcDestroyProgram", &raw mut program => *mut Handle).and(result)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::image::parameter_counts;
+
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn naming_a_template_instantiates_it() {
+        let source = "namespace ops { template <class T, int N> __global__ void fill(T* to, T value) { to[N] = value; } }";
+        let names = ["ops::fill<float, 4>", "ops::fill<unsigned char, 2>"];
+        let (image, symbols) = compile_named(source, &[], &names, (9, 0)).unwrap();
+        assert_eq!(symbols, ["_ZN3ops4fillIfLi4EEEvPT_S1_", "_ZN3ops4fillIhLi2EEEvPT_S1_"]);
+        assert!(symbols.iter().all(|symbol| parameter_counts(&image)[symbol] == 2));
+        let error = compile_named(source, &[], &["ops::absent<float>"], (9, 0)).unwrap_err();
+        assert!(error.to_string().contains("absent"), "{error}");
     }
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::lock;
-use crate::memory::{Access, Span};
+use crate::memory::Span;
 use crate::order::queue::{Mark, Queue};
 
 /// Past this many, a block's uses are merged to one read and one write for each queue.
@@ -26,6 +26,13 @@ pub(crate) const INLINE: usize = 8;
 pub(crate) struct Touch<'a> {
     pub span: &'a Span,
     pub writes: bool,
+}
+
+impl Touch<'_> {
+    #[inline]
+    pub fn conflicts_with(&self, bytes: &Range<usize>, writes: bool) -> bool {
+        (self.writes || writes) && self.span.bytes.start < bytes.end && bytes.start < self.span.bytes.end
+    }
 }
 
 struct Use {
@@ -43,8 +50,23 @@ impl Use {
     }
 
     fn conflicts_with(&self, touch: Touch<'_>) -> bool {
-        let bytes = &touch.span.bytes;
-        (self.writes || touch.writes) && self.bytes.start < bytes.end && bytes.start < self.bytes.end
+        touch.conflicts_with(&self.bytes, self.writes)
+    }
+
+    fn query(&self) -> Result<bool> {
+        self.queue.mark_covering(self.tick)?.map_or(Ok(true), |mark| mark.query())
+    }
+
+    /// A fault in its context stops the use, and so ends the wait too.
+    fn wait(&self) -> Result<()> {
+        match self.queue.mark_covering(self.tick).and_then(|mark| mark.map_or(Ok(()), |mark| mark.wait())) {
+            Err(error) if !error.is_lost() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn needs_fence(&self) -> bool {
+        self.queue.needs_fence(self.tick)
     }
 
     /// Whether `queue` is ordered after this use without any further wait.
@@ -88,6 +110,19 @@ impl History {
     pub fn add_write(&mut self, queue: Arc<Queue>, tick: u64, bytes: Range<usize>) {
         self.0.retain(|old| !old.is_known_done());
         self.0.push(Use { queue, tick, bytes, writes: true, followed_by: 0 });
+        if self.0.len() > MAX_USES {
+            self.merge();
+        }
+    }
+
+    /// Asks the driver about the uses whose streams have been dropped, when `queue` is new to the block.
+    /// Reads supersede nothing, so a stream for each request would otherwise stay here for good.
+    #[inline]
+    fn poll_abandoned(&self, queue: &Queue) {
+        if self.0.iter().all(|old| old.queue.id != queue.id) {
+            // An error stays for whoever has to wait for the use.
+            self.0.iter().filter(|old| old.queue.is_abandoned()).for_each(|old| drop(old.query()));
+        }
     }
 
     fn merge(&mut self) {
@@ -112,34 +147,31 @@ impl History {
         self.0.iter().all(|old| old.precedes(queue))
     }
 
+    /// Whether a [consumer](super::consumers) has deleted it since the last fence.
+    pub fn needs_fence(&self) -> bool {
+        self.0.iter().any(Use::needs_fence)
+    }
+
     /// Asks the driver whether every use has finished.
     pub fn query(&self) -> Result<bool> {
-        for old in self.0.iter().rev() {
-            if let Some(mark) = old.queue.mark_covering(old.tick)?
-                && !mark.query()?
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        self.0.iter().rev().try_fold(true, |done, old| Ok(done && old.query()?))
     }
 
     /// Blocks until every use has finished, or was stopped by a fault in its context.
     pub fn wait(&self) -> Result<()> {
-        for old in self.0.iter().rev() {
-            match old.queue.mark_covering(old.tick).and_then(|mark| mark.map_or(Ok(()), |mark| mark.wait())) {
-                Err(error) if !error.is_lost() => return Err(error),
-                _ => {}
-            }
-        }
-        Ok(())
+        self.0.iter().rev().try_for_each(Use::wait)
+    }
+
+    /// Likewise for the uses that need no fence.
+    pub fn wait_without_fence(&self) -> Result<()> {
+        self.0.iter().rev().filter(|old| !old.needs_fence()).try_for_each(Use::wait)
     }
 }
 
 /// Puts one operation on `queue`, after every earlier operation that it conflicts with.
 ///
-/// `code` is what a graph must keep alive to replay it. Under capture nothing runs, so nothing is
-/// ordered: the graph's launch is later submitted as one operation with all of its accesses.
+/// `code` is what a graph must keep alive to replay it. Under capture nothing runs, so histories are
+/// left alone: the graph's launch is later submitted as one operation with all of its accesses.
 #[inline]
 pub(crate) fn submit(
     queue: &Arc<Queue>,
@@ -155,7 +187,12 @@ pub(crate) fn submit(
     let mut histories = SmallVec::<[MutexGuard<'_, History>; INLINE]>::new();
     let mut awaited = SmallVec::<[(Arc<Queue>, u64); 2]>::new();
     for group in by_block() {
-        let history = lock(&group[0].span.block().history);
+        let block = group[0].span.block();
+        if !Arc::ptr_eq(&block.native, &queue.native) {
+            block.native.usable()?;
+        }
+        let history = lock(&block.history);
+        history.poll_abandoned(queue);
         for old in &history.0 {
             if !old.precedes(queue) && group.iter().any(|&touch| old.conflicts_with(touch)) {
                 match awaited.iter_mut().find(|(other, _)| other.id == old.queue.id) {
@@ -167,16 +204,18 @@ pub(crate) fn submit(
         histories.push(history);
     }
     let mut marks = SmallVec::<[Mark; 2]>::new();
-    for (other, tick) in &awaited {
-        marks.extend(other.mark_covering(*tick)?);
-    }
+    let marked = awaited
+        .iter()
+        .try_for_each(|(other, tick)| other.mark_covering(*tick).map(|mark| marks.extend(mark)));
 
     let mut state = lock(&queue.state);
-    if let Some(captured) = &mut state.capture {
-        captured.accesses.extend(touches.iter().map(|touch| Access::new(touch.span, touch.writes)));
-        captured.code.extend(code());
+    if let Some(capture) = &state.capture {
+        let mut capture = lock(capture);
+        capture.add(queue, touches)?;
+        capture.captured.code.extend(code());
         return enqueue();
     }
+    marked?;
     marks.iter().try_for_each(|mark| queue.follow(mark))?;
     // A call that fails may still have queued its work, so the uses are noted either way.
     let result = enqueue();

@@ -4,7 +4,7 @@
 //! sits a layer above, so that ownership has no cycle.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
 
 use crate::driver::device::Device;
@@ -13,6 +13,7 @@ use crate::driver::sys::{self, Api, Call, Failure, Handle, out};
 use crate::driver::{self, is_forked_child};
 use crate::error::{CudaError, Result};
 use crate::lock;
+use crate::order::queue::Mark;
 use crate::order::reactor::Reactor;
 
 /// Whatever keeps a borrowed context, stream or allocation valid.
@@ -33,7 +34,7 @@ pub(crate) struct Counters {
 }
 
 pub(crate) fn count(counter: &AtomicU64) {
-    counter.fetch_add(1, Relaxed);
+    counter.fetch_add(1, Ordering::Relaxed);
 }
 
 type Release = Box<dyn FnOnce(&Native) + Send>;
@@ -50,6 +51,10 @@ pub(crate) struct Native {
     pub peers: Mutex<Vec<u64>>,
     /// Events to record again: those without timing, then those with.
     pub spare_events: [Mutex<Vec<Handle>>; 2],
+    /// Whether the driver can record an event for all of a context's work.
+    pub has_context_events: bool,
+    /// The work of other contexts that this one's streams have waited for, and that may yet fault.
+    upstream: Mutex<Vec<Mark>>,
     launches_anywhere: bool,
     origin: Origin,
     fault: OnceLock<CudaError>,
@@ -71,6 +76,8 @@ impl Native {
             reactor: Arc::default(),
             peers: Mutex::default(),
             spare_events: Default::default(),
+            has_context_events: driver::driver_version()? >= 12050,
+            upstream: Mutex::default(),
             launches_anywhere: driver::driver_version()? >= 13000,
             origin,
             fault: OnceLock::new(),
@@ -103,9 +110,51 @@ impl Native {
         }
     }
 
-    /// Makes calls with this context current, and leaves the thread as it was.
+    /// Notes that this context's work follows `mark`, which is of another context.
+    pub fn depend_on(&self, mark: &Mark) {
+        let mut upstream = lock(&self.upstream);
+        let spent: Vec<_> =
+            upstream.extract_if(.., |old| old.is_known_done() || old.is_before(mark)).collect();
+        upstream.push(mark.clone());
+        drop((upstream, spent));
+    }
+
+    /// Lets go of other contexts, which may in turn hold this one.
+    pub fn forget_upstream(&self) {
+        let _marks = std::mem::take(&mut *lock(&self.upstream));
+    }
+
+    /// Call it whenever the host has seen work finish. A stream goes on after an event whose context
+    /// has had a fault, and then reads what was never written; so that fault ends this context too.
+    pub fn check_upstream(&self) -> Result<()> {
+        let mut marks = lock(&self.upstream).clone();
+        if marks.is_empty() {
+            return Ok(());
+        }
+        marks.retain(|mark| !mark.is_known_done());
+        for mark in &marks {
+            match mark.has_fired() {
+                Ok(true) => mark.note_done(),
+                Ok(false) => {}
+                Err(lost @ CudaError::Lost { .. }) => return Err(self.fault.get_or_init(|| lost).clone()),
+                Err(error) => return Err(error),
+            }
+        }
+        let _done: Vec<_> = lock(&self.upstream).extract_if(.., |mark| mark.is_known_done()).collect();
+        Ok(())
+    }
+
+    /// Makes calls with this context current and the thread [relaxed](Relaxed), and leaves the thread as it was.
     #[inline]
     pub fn run<T>(&self, calls: impl FnOnce(&Api) -> Call<T>) -> Result<T> {
+        self.run_entered(|api| {
+            let _relaxed = Relaxed::new(api);
+            calls(api)
+        })
+    }
+
+    #[inline]
+    fn run_entered<T>(&self, calls: impl FnOnce(&Api) -> Call<T>) -> Result<T> {
         self.usable()?;
         Entered::new(self.api, self.raw)
             .and_then(|_entered| calls(self.api))
@@ -119,28 +168,27 @@ impl Native {
         if self.launches_anywhere && stream.as_ptr().addr() > sys::LAST_DEFAULT_STREAM {
             launch(self.api).map_err(|failure| self.error(failure))
         } else {
-            self.run(launch)
+            self.run_entered(launch)
         }
     }
 
     /// Gives something back to the driver. This is tried even in a lost context, and cannot fail.
     pub fn release(&self, call: impl FnOnce(&Api) -> Call) {
         let _entered = Entered::new(self.api, self.raw);
+        let _relaxed = Relaxed::new(self.api);
         if let Err(failure) = call(self.api) {
             self.error(failure);
         }
     }
 
-    /// Runs a release that involves the whole device: now, or when the captures in progress end. What
-    /// it returns is dropped with no lock held.
-    pub fn outside_capture<R>(&self, release: impl FnOnce(&Self) -> R + Send + 'static) {
+    /// Runs a release that involves the whole device: now, or when the captures in progress end.
+    pub fn outside_capture(&self, release: impl FnOnce(&Self) + Send + 'static) {
         if is_forked_child() {
             return;
         }
         let captures = self.captures.read().unwrap_or_else(PoisonError::into_inner);
         if *captures == 0 {
-            let _leftover = release(self);
-            drop(captures);
+            release(self);
         } else {
             lock(&self.postponed).push(Box::new(move |native| native.outside_capture(release)));
         }
@@ -237,5 +285,32 @@ impl Drop for Entered {
             // There is nobody to tell, and the thread must not keep our context.
             let _ = pop();
         }
+    }
+}
+
+/// Keeps the thread in the relaxed capture mode until it is dropped. In the default mode, an allocation
+/// or a wait on any thread ruins the graph that another library is capturing, whichever stream it is for.
+struct Relaxed<'a> {
+    api: &'a Api,
+    before: u32,
+}
+
+impl<'a> Relaxed<'a> {
+    /// If the driver refuses, the mode stays as it is, and the calls that follow tell what is wrong.
+    #[inline]
+    fn new(api: &'a Api) -> Option<Self> {
+        let mut mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the place is valid.
+        unsafe { api.cuThreadExchangeStreamCaptureMode(&raw mut mode) }.ok()?;
+        Some(Self { api, before: mode })
+    }
+}
+
+impl Drop for Relaxed<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the place is valid.
+        let mut restore = || unsafe { self.api.cuThreadExchangeStreamCaptureMode(&raw mut self.before) };
+        let _ = restore().or_else(|_| restore());
     }
 }

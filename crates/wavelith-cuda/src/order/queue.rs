@@ -3,9 +3,8 @@
 //! Each operation gets the next *tick* of its queue, so "the work up to here" is a number and costs
 //! no driver call. An event is recorded only when somebody has to wait for a tick.
 
-use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::driver::is_forked_child;
@@ -13,7 +12,7 @@ use crate::driver::settings::ContextFlags;
 use crate::driver::sys::{self, Handle, is_ready, out};
 use crate::error::{CudaError, Result};
 use crate::lock;
-use crate::memory::Access;
+use crate::order::capture::Capture;
 use crate::order::native::{Native, count};
 
 /// Past this many, a queue forgets its oldest mark. A later one covers it, only less tightly.
@@ -58,15 +57,29 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
-    fn is_known_done(&self) -> bool {
+    pub fn is_known_done(&self) -> bool {
         self.completed.load(Ordering::Acquire) >= self.tick
     }
 
-    pub fn query(&self) -> Result<bool> {
+    /// Whether `other` is of the same queue, and no earlier.
+    pub fn is_before(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.completed, &other.completed) && self.tick <= other.tick
+    }
+
+    pub fn has_fired(&self) -> Result<bool> {
         // SAFETY: the event is alive.
-        let done = self.event.native.run(|api| is_ready(unsafe { api.cuEventQuery(self.event.raw) }))?;
+        self.event.native.run(|api| is_ready(unsafe { api.cuEventQuery(self.event.raw) }))
+    }
+
+    pub fn note_done(&self) {
+        self.completed.fetch_max(self.tick, Ordering::AcqRel);
+    }
+
+    pub fn query(&self) -> Result<bool> {
+        let done = self.has_fired()?;
         if done {
-            self.completed.fetch_max(self.tick, Ordering::AcqRel);
+            self.event.native.check_upstream()?;
+            self.note_done();
         }
         Ok(done)
     }
@@ -74,27 +87,28 @@ impl Mark {
     pub fn wait(&self) -> Result<()> {
         // SAFETY: the event is alive.
         self.event.native.run(|api| unsafe { api.cuEventSynchronize(self.event.raw) })?;
-        self.completed.fetch_max(self.tick, Ordering::AcqRel);
+        self.event.native.check_upstream()?;
+        self.note_done();
         Ok(())
     }
-}
-
-/// What a graph under capture has used so far.
-#[derive(Default)]
-pub(crate) struct Captured {
-    pub accesses: Vec<Access>,
-    pub code: Vec<Arc<dyn Any + Send + Sync>>,
-    /// The other contexts whose memory it reaches by peer access.
-    pub peers: Vec<Arc<Native>>,
 }
 
 #[derive(Default)]
 pub(crate) struct State {
     /// The tick of the latest operation.
     pub issued: u64,
-    pub capture: Option<Captured>,
+    pub capture: Option<Arc<Mutex<Capture>>>,
     /// In order of their ticks.
     marks: VecDeque<Mark>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Owned,
+    Borrowed,
+    /// It has no stream. Its marks stand for all the work in the context, that of other libraries too,
+    /// and recording one ruins any graph that is being captured there.
+    Context,
 }
 
 pub(crate) struct Queue {
@@ -102,7 +116,11 @@ pub(crate) struct Queue {
     pub raw: Handle,
     /// Unique in the process, and never 0.
     pub id: u64,
-    owned: bool,
+    kind: Kind,
+    /// Set once no handle to its stream is left, so that nobody will wait for the stream itself.
+    abandoned: AtomicBool,
+    /// The tick of the latest mark.
+    marked: AtomicU64,
     /// The latest tick that the host has seen finished.
     completed: Arc<AtomicU64>,
     pub state: Mutex<State>,
@@ -114,32 +132,31 @@ impl Queue {
         // SAFETY: `out` gives a valid place for the answer.
         let raw =
             native.run(|api| out(|raw| unsafe { api.cuStreamCreateWithPriority(raw, flags, priority) }))?;
-        Ok(Self::wrap(native, raw, true))
+        Ok(Self::wrap(native, raw, Kind::Owned))
     }
 
-    pub fn wrap(native: &Arc<Native>, raw: Handle, owned: bool) -> Arc<Self> {
+    pub fn wrap(native: &Arc<Native>, raw: Handle, kind: Kind) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Arc::new(Self {
             native: native.clone(),
             raw,
             id,
-            owned,
+            kind,
+            abandoned: AtomicBool::new(false),
+            marked: AtomicU64::new(0),
             completed: Arc::default(),
             state: Mutex::default(),
         })
     }
 
-    /// A queue with no stream, whose only tick stands for all work queued so far in the context. No
-    /// graph may be under capture.
-    pub fn of_all_work(native: &Arc<Native>, timed: bool) -> Result<(Arc<Self>, Mark)> {
-        let event = Arc::new(RawEvent::new(native, timed)?);
-        // SAFETY: both are alive.
-        native.run(|api| unsafe { api.cuCtxRecordEvent(native.raw, event.raw) })?;
-        let queue = Self::wrap(native, Handle::NULL, false);
-        let mark = Mark { event, tick: 1, completed: queue.completed.clone() };
-        lock(&queue.state).marks.push_back(mark.clone());
-        Ok((queue, mark))
+    /// Whether waiting for `tick` would take a call that involves the whole context.
+    pub fn needs_fence(&self, tick: u64) -> bool {
+        self.kind == Kind::Context && self.marked.load(Ordering::Acquire) < tick && !self.is_known_done(tick)
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -167,6 +184,10 @@ impl Queue {
         }
         match state.marks.get(state.marks.partition_point(|mark| mark.tick < tick)) {
             Some(mark) => Ok(Some(mark.clone())),
+            None if self.kind == Kind::Context && !self.native.has_context_events => {
+                drop(state);
+                self.synchronize().map(|()| None)
+            }
             None => self.record(&mut state, false).map(Some),
         }
     }
@@ -176,9 +197,19 @@ impl Queue {
             state.marks.pop_front();
         }
         let event = RawEvent::new(&self.native, timed)?;
-        // SAFETY: both are alive. A borrowed stream is closed with a mark that covers every tick.
-        self.native.run(|api| unsafe { api.cuEventRecord(event.raw, self.raw) })?;
+        let native = &self.native;
+        // SAFETY: all are alive. A borrowed stream is closed with a mark that covers every tick.
+        unsafe {
+            if self.kind == Kind::Context {
+                native.run_context_wide("record the whole context", |api| {
+                    api.cuCtxRecordEvent(native.raw, event.raw)
+                })
+            } else {
+                native.run(|api| api.cuEventRecord(event.raw, self.raw))
+            }
+        }?;
         state.issued += 1;
+        self.marked.store(state.issued, Ordering::Release);
         let mark = Mark { event: Arc::new(event), tick: state.issued, completed: self.completed.clone() };
         state.marks.push_back(mark.clone());
         Ok(mark)
@@ -187,6 +218,9 @@ impl Queue {
     /// Makes later work on this queue wait for `mark`.
     pub fn follow(&self, mark: &Mark) -> Result<()> {
         count(&self.native.counters.stream_waits);
+        if mark.event.native.id != self.native.id {
+            self.native.depend_on(mark);
+        }
         // SAFETY: both are alive.
         self.native.run(|api| unsafe { api.cuStreamWaitEvent(self.raw, mark.event.raw, 0) })
     }
@@ -194,7 +228,14 @@ impl Queue {
     pub fn synchronize(&self) -> Result<()> {
         let tick = self.live("wait for the stream")?.issued;
         // SAFETY: the stream is alive.
-        self.native.run(|api| unsafe { api.cuStreamSynchronize(self.raw) })?;
+        unsafe {
+            if self.kind == Kind::Context {
+                self.native.run_context_wide("wait for the whole context", |api| api.cuCtxSynchronize())
+            } else {
+                self.native.run(|api| api.cuStreamSynchronize(self.raw))
+            }
+        }?;
+        self.native.check_upstream()?;
         self.completed.fetch_max(tick, Ordering::AcqRel);
         Ok(())
     }
@@ -204,14 +245,16 @@ impl Queue {
         // SAFETY: the stream is alive.
         let done = self.native.run(|api| is_ready(unsafe { api.cuStreamQuery(self.raw) }))?;
         if done {
+            self.native.check_upstream()?;
             self.completed.fetch_max(tick, Ordering::AcqRel);
         }
         Ok(done)
     }
 
-    /// Makes sure that a borrowed stream's handle is never needed again.
+    /// Notes that the stream's last handle has gone, and makes sure that a borrowed one is never needed again.
     pub fn close(&self) {
-        if self.mark(false).is_err() {
+        self.abandoned.store(true, Ordering::Relaxed);
+        if self.kind == Kind::Borrowed && self.mark(false).is_err() {
             crate::order::native::settled(|| self.synchronize());
             self.completed.store(u64::MAX, Ordering::Release);
         }
@@ -220,7 +263,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.owned {
+        if self.kind == Kind::Owned {
             // SAFETY: nothing else holds the stream. The driver lets its pending work finish.
             self.native.release(|api| unsafe { api.cuStreamDestroy_v2(self.raw) });
         }

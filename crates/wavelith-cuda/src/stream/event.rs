@@ -1,5 +1,6 @@
 //! Events, and the future that waits for one.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -53,6 +54,12 @@ impl Event {
         let mark = record(self.timed)?;
         *lock(&self.mark) = Some(mark);
         Ok(())
+    }
+
+    /// The `CUevent` of the latest recording, or null if there is none. Another library may wait for it
+    /// or query it until this event is recorded again or dropped, and must not record it.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.mark().ok().flatten().map_or(std::ptr::null_mut(), |mark| mark.event.raw.as_ptr())
     }
 
     /// Makes the event stand for all work queued so far on `stream`.

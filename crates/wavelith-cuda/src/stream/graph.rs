@@ -1,25 +1,34 @@
 //! Records work once and replays it with one call.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
-use crate::driver::sys::{self, Handle, out};
+use crate::driver::sys::{self, Api, Handle, out};
 use crate::error::{CudaError, Result, invalid};
 use crate::lock;
 use crate::memory::Access;
+use crate::order::capture::{Capture, Captured};
 use crate::order::history::submit;
 use crate::order::native::count;
-use crate::order::queue::Captured;
 use crate::stream::Stream;
 
-/// A [captured](Stream::capture) sequence of launches, copies and fills.
+/// A [captured](Stream::capture) set of launches, copies and fills, from one stream or several.
 ///
 /// It keeps every buffer and kernel that it uses alive. Each [launch](Stream::launch_graph) is ordered
 /// with other work like one operation that touches all those buffers.
 #[derive(Clone)]
 pub struct Graph(Arc<Executable>);
+
+impl Graph {
+    /// The `CUgraphExec`, valid while a clone of this handle lives. A launch of it by another library is
+    /// ordered only by what is declared to [`Stream::with_raw`].
+    pub fn as_raw(&self) -> *mut c_void {
+        self.0.raw.as_ptr()
+    }
+}
 
 struct Executable {
     raw: Handle,
@@ -37,14 +46,19 @@ impl Drop for Executable {
 }
 
 /// A stream under capture. Dropping it ends the capture, so an error or a panic leaves none open.
-struct Recording(Stream);
+struct Recording {
+    origin: Stream,
+    capture: Arc<Mutex<Capture>>,
+}
 
 impl Recording {
-    fn begin(stream: Stream) -> Result<Self> {
-        stream.queue.native.begin_capture();
-        lock(&stream.queue.state).capture = Some(Captured::default());
-        let recording = Self(stream);
-        let queue = &recording.0.queue;
+    fn begin(context: &CudaContext, priority: i32) -> Result<Self> {
+        let origin = Stream::with_priority(context, priority)?;
+        let capture = Arc::new(Mutex::new(Capture::new(&origin.queue, priority)));
+        origin.queue.native.begin_capture();
+        lock(&origin.queue.state).capture = Some(capture.clone());
+        let recording = Self { origin, capture };
+        let queue = &recording.origin.queue;
         // The relaxed mode lets all threads allocate and wait on other streams meanwhile. The calls
         // that would still break the capture are refused or postponed by the context.
         // SAFETY: the stream is alive.
@@ -54,15 +68,34 @@ impl Recording {
         Ok(recording)
     }
 
-    fn finish(&self) -> Result<Graph> {
-        let (queue, context) = (&self.0.queue, self.0.context());
-        queue.native.usable()?;
-        let mut state = lock(&queue.state);
+    /// Joins the branches and ends the capture, unless that is done. Returns the `CUgraph`.
+    fn end(&self) -> Result<Option<Handle>> {
+        let origin = &self.origin.queue;
+        let mut capture = lock(&self.capture);
+        let queues = capture.queues.clone();
+        let Some((_, branches)) = queues.split_first() else { return Ok(None) };
+        let joined = branches.iter().try_for_each(|branch| capture.follow(origin, branch));
         // SAFETY: the stream is alive, and `out` gives a valid place for the answer.
-        let graph =
-            queue.native.run(|api| out(|graph| unsafe { api.cuStreamEndCapture(queue.raw, graph) }))?;
-        let mut captured = state.capture.take().unwrap_or_default();
-        drop(state);
+        let end = |api: &Api| out(|graph| unsafe { api.cuStreamEndCapture(origin.raw, graph) });
+        let graph = origin.native.run(end).inspect_err(|_| {
+            // SAFETY: the graph, if this second try gives one, is ours.
+            origin.native.release(|api| unsafe { api.cuGraphDestroy(end(api)?) });
+        });
+        capture.queues.clear();
+        drop(capture);
+        queues.iter().for_each(|queue| lock(&queue.state).capture = None);
+        if let (Err(_), Ok(graph)) = (&joined, &graph) {
+            // SAFETY: the graph is ours.
+            origin.native.release(|api| unsafe { api.cuGraphDestroy(*graph) });
+        }
+        joined.and(graph).map(Some)
+    }
+
+    fn finish(&self) -> Result<Graph> {
+        let (queue, context) = (&self.origin.queue, self.origin.context());
+        queue.native.usable()?;
+        let graph = self.end()?.expect("a capture is finished once");
+        let mut captured = std::mem::take(&mut lock(&self.capture).captured);
         Access::drop_repeats(&mut captured.accesses);
         // SAFETY: the graph is ours, and the executable made from it does not need it.
         let raw = unsafe {
@@ -84,17 +117,12 @@ impl Drop for Recording {
         if is_forked_child() {
             return;
         }
-        let queue = &self.0.queue;
-        let mut state = lock(&queue.state);
-        let abandoned = state.capture.take();
-        if abandoned.is_some() {
-            // SAFETY: the stream is alive, and the graph, if there is one, is ours.
-            queue.native.release(|api| unsafe {
-                api.cuGraphDestroy(out(|graph| api.cuStreamEndCapture(queue.raw, graph))?)
-            });
+        let native = &self.origin.queue.native;
+        if let Ok(Some(graph)) = self.end() {
+            // SAFETY: the graph is ours.
+            native.release(|api| unsafe { api.cuGraphDestroy(graph) });
         }
-        drop(state);
-        queue.native.end_capture();
+        native.end_capture();
     }
 }
 
@@ -103,14 +131,17 @@ impl Stream {
     ///
     /// That stream is a new one of this stream's priority, so this one and all others stay usable.
     /// It takes launches, fills, device copies and uploads; an upload replays the data it was given.
-    /// Downloads, events and waits on it fail with [`CudaError::Capturing`], as do calls that involve
-    /// the whole context.
+    /// Downloads, events and the host's waits on it fail with [`CudaError::Capturing`], as do calls that
+    /// involve the whole context.
+    ///
+    /// Streams [forked](Self::fork) from it are branches of the graph. As on any streams, work on two
+    /// of them runs concurrently unless it conflicts. The graph ends when all of them have.
     pub fn capture<E: From<CudaError>>(
         &self,
         record: impl FnOnce(&Stream) -> Result<(), E>,
     ) -> Result<Graph, E> {
-        let recording = Recording::begin(Self::with_priority(self.context(), self.priority()?)?)?;
-        record(&recording.0)?;
+        let recording = Recording::begin(self.context(), self.priority()?)?;
+        record(&recording.origin)?;
         Ok(recording.finish()?)
     }
 
@@ -123,7 +154,6 @@ impl Stream {
         }
         executable.captured.peers.iter().try_for_each(|peer| self.check_peer(peer))?;
         let mut touches: Vec<_> = executable.captured.accesses.iter().map(Access::touch).collect();
-        touches.iter().try_for_each(|touch| touch.span.block().native.usable())?;
         count(&queue.native.counters.launches);
         let _launching = lock(&executable.launching);
         // SAFETY: the graph keeps its buffers and modules alive, and `submit` orders its accesses.

@@ -7,20 +7,21 @@ pub(crate) mod transfer;
 use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 
 use crate::context::CudaContext;
 use crate::driver::is_forked_child;
-use crate::driver::sys::{Handle, out};
-use crate::error::{Result, invalid};
+use crate::driver::sys::{self, Handle, out};
+use crate::error::{CudaError, Result, invalid};
 use crate::lock;
 use crate::memory::buffer::CudaBuffer;
 use crate::memory::{Access, Home, Place, Span, bytes_of_count};
+use crate::order::capture::Capture;
 use crate::order::history::submit;
 use crate::order::native::{Native, Owner};
-use crate::order::queue::Queue;
+use crate::order::queue::{Kind, Queue};
 use crate::stream::event::{Event, EventFuture};
 
 /// A queue of device work that runs in order, concurrently with other streams.
@@ -31,17 +32,17 @@ use crate::stream::event::{Event, EventFuture};
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) queue: Arc<Queue>,
-    _loan: Option<Arc<Loan>>,
+    _tenure: Option<Arc<Tenure>>,
     context: CudaContext,
 }
 
-/// The time for which another library's stream may be used. Histories can hold its queue for longer.
-struct Loan {
+/// The time for which a stream has handles. Histories can hold its queue for longer.
+struct Tenure {
     queue: Arc<Queue>,
     owner: Option<Owner>,
 }
 
-impl Drop for Loan {
+impl Drop for Tenure {
     fn drop(&mut self) {
         if is_forked_child() { std::mem::forget(self.owner.take()) } else { self.queue.close() }
     }
@@ -56,15 +57,22 @@ impl Stream {
     /// A new stream. Lower numbers run first, and the driver clamps them to the
     /// [context's range](CudaContext::stream_priority_range).
     pub fn with_priority(context: &CudaContext, priority: i32) -> Result<Self> {
-        Ok(Self::of(context, Queue::new(context.native(), priority)?))
+        Ok(Self::with_tenure(context, Queue::new(context.native(), priority)?, None))
     }
 
+    fn with_tenure(context: &CudaContext, queue: Arc<Queue>, owner: Option<Owner>) -> Self {
+        let tenure = Tenure { queue: queue.clone(), owner };
+        Self { queue, _tenure: Some(Arc::new(tenure)), context: context.clone() }
+    }
+
+    /// A handle to a stream that the context keeps.
     pub(crate) fn of(context: &CudaContext, queue: Arc<Queue>) -> Self {
-        Self { queue, _loan: None, context: context.clone() }
+        Self { queue, _tenure: None, context: context.clone() }
     }
 
     /// Borrows another library's `CUstream`. Null and 1 mean the legacy default stream, and 2 the
-    /// calling thread's own. `owner` is dropped with the last clone.
+    /// calling thread's own. `owner` is dropped with the last clone. A stream that is under capture is
+    /// refused with [`CudaError::Capturing`], and its capture is unharmed.
     ///
     /// # Safety
     /// The stream is valid until `owner` is dropped, and is not under capture while it is used here.
@@ -77,12 +85,20 @@ impl Stream {
     ) -> Result<Self> {
         let (native, handle) = (context.native(), Handle::from_ptr(raw));
         // SAFETY: the caller vouches for the stream, and `out` gives a valid place for the answer.
+        let is_capturing =
+            native.run(|api| match out(|status| unsafe { api.cuStreamIsCapturing(handle, status) }) {
+                // The legacy stream would wait for a stream that is under capture.
+                Err(failure) if failure.is(sys::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => Ok(true),
+                status => Ok(status? != sys::CU_STREAM_CAPTURE_STATUS_NONE),
+            })?;
+        if is_capturing {
+            return Err(CudaError::Capturing { what: "use another library's stream" });
+        }
+        // SAFETY: the caller vouches for the stream, and `out` gives a valid place for the answer.
         if native.run(|api| out(|home| unsafe { api.cuStreamGetCtx(handle, home) }))? != native.raw {
             return invalid("the stream belongs to another context");
         }
-        let queue = Queue::wrap(native, handle, false);
-        let loan = Loan { queue: queue.clone(), owner: Some(Box::new(owner)) };
-        Ok(Self { queue, _loan: Some(Arc::new(loan)), context: context.clone() })
+        Ok(Self::with_tenure(context, Queue::wrap(native, handle, Kind::Borrowed), Some(Box::new(owner))))
     }
 
     /// The `CUstream`, valid while a clone of this handle lives.
@@ -122,10 +138,11 @@ impl Stream {
         if !lock(&self.queue.native.peers).contains(&peer.id) {
             return invalid("the buffer belongs to another context: copy it, or enable peer access");
         }
-        if let Some(captured) = &mut lock(&self.queue.state).capture
-            && captured.peers.iter().all(|known| known.id != peer.id)
-        {
-            captured.peers.push(peer.clone());
+        if let Some(capture) = &lock(&self.queue.state).capture {
+            let peers = &mut lock(capture).captured.peers;
+            if peers.iter().all(|known| known.id != peer.id) {
+                peers.push(peer.clone());
+            }
         }
         Ok(())
     }
@@ -146,17 +163,24 @@ impl Stream {
 
     /// A new buffer of `len` zeros, which keeps this stream alive and runs its own copies on it. For
     /// buffers that come and go, a [pool](CudaContext::buffer_pool) is far faster.
+    ///
+    /// Under [capture](Self::capture) it is filled now and once, and not by the graph.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<CudaBuffer<T>> {
         let buffer = self.allocate_unfilled(len)?;
-        self.memset(&buffer, 0)?;
+        self.running_now().memset(&buffer, 0)?;
         Ok(buffer)
     }
 
     /// A new buffer with a copy of `data`, which is otherwise like one from [`allocate`](Self::allocate).
     pub fn allocate_from<T: Pod>(&self, data: &[T]) -> Result<CudaBuffer<T>> {
         let buffer = self.allocate_unfilled(data.len())?;
-        self.upload(&buffer, data)?;
+        self.running_now().upload(&buffer, data)?;
         Ok(buffer)
+    }
+
+    /// This stream, or the context's if this one is under capture.
+    fn running_now(&self) -> Self {
+        if lock(&self.queue.state).capture.is_some() { self.context.default_stream() } else { self.clone() }
     }
 
     fn allocate_unfilled<T: Pod>(&self, len: usize) -> Result<CudaBuffer<T>> {
@@ -195,9 +219,36 @@ impl Stream {
         mark.map_or(Ok(()), |mark| self.queue.follow(&mark))
     }
 
-    /// Makes later work on this stream wait for all work queued so far on `other`.
+    /// Makes later work on this stream wait for all work queued so far on `other`. Under
+    /// [capture](Self::capture), both must belong to the same graph.
     pub fn wait_stream(&self, other: &Self) -> Result<()> {
-        self.wait_event(&other.record()?)
+        match (self.capture_in_progress()?, other.capture_in_progress()?) {
+            (Some(ours), Some(theirs)) if Arc::ptr_eq(&ours, &theirs) => {
+                lock(&ours).follow(&self.queue, &other.queue)
+            }
+            _ => self.wait_event(&other.record()?),
+        }
+    }
+
+    /// A new stream of the same priority, whose work follows all work queued so far on this one. Under
+    /// [capture](Self::capture) it is a branch of the same graph.
+    pub fn fork(&self) -> Result<Self> {
+        let Some(capture) = self.capture_in_progress()? else {
+            let fork = Self::with_priority(&self.context, self.priority()?)?;
+            return fork.wait_stream(self).map(|()| fork);
+        };
+        let fork = Self::with_priority(&self.context, lock(&capture).priority)?;
+        let (mut state, mut locked) = (lock(&fork.queue.state), lock(&capture));
+        locked.follow(&fork.queue, &self.queue)?;
+        locked.queues.push(fork.queue.clone());
+        state.capture = Some(capture.clone());
+        drop((state, locked));
+        Ok(fork)
+    }
+
+    fn capture_in_progress(&self) -> Result<Option<Arc<Mutex<Capture>>>> {
+        self.queue.native.usable()?;
+        Ok(lock(&self.queue.state).capture.clone())
     }
 }
 

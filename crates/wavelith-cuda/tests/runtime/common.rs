@@ -1,5 +1,7 @@
 //! The test kernels' declarations, and a context to run them in.
 
+use std::process::Command;
+
 use wavelith_cuda::*;
 
 pub const SOURCE: Source<'_> = Source::Cuda(include_str!("../../kernels/tests.cu"));
@@ -88,6 +90,30 @@ impl Rig {
     pub fn delay(&self, stream: &Stream, microseconds: u32) -> Result<()> {
         stream.launch(&self.delay, &CudaLaunchConfig::new(1, 1), (microseconds * 1000,))
     }
+}
+
+/// Runs `body` in a new process, which is the test of this path again with `variables` set.
+pub fn in_child(test: &str, variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
+    const MARK: &str = "WAVELITH_TEST_CHILD";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--exact", test]).env(MARK, "1").envs(variables.iter().copied());
+    let output = child.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    Ok(())
+}
+
+/// Whether the driver can tell a kernel's parameters. If not, it says that the test is skipped.
+pub fn knows_parameters() -> bool {
+    cuda_sim::select();
+    let knows = driver_version().unwrap() >= 12040;
+    if !knows {
+        eprintln!("SKIPPED: this driver cannot tell a kernel's parameters");
+    }
+    knows
 }
 
 /// Asserts that a call failed with a message that holds `words`.

@@ -3,7 +3,7 @@
 use wavelith_cuda::compute::Device as _;
 use wavelith_cuda::*;
 
-use crate::common::{Mix, Rig, mixed, refused};
+use crate::common::{Mix, Rig, in_child, mixed, refused};
 
 fn current_id() -> Option<u64> {
     CudaContext::current().unwrap().map(|view| view.id())
@@ -109,7 +109,11 @@ fn the_last_user_destroys_a_created_context_and_only_releases_a_primary() -> Res
     // No other test uses the second device's primary context.
     let gpu = GpuDeviceCtx::for_device(1)?;
     assert_eq!(GpuDeviceCtx::for_current_device()?.device_id, 1);
-    let calls = sim.calls(|| drop(gpu));
+    drop(gpu);
+    // The thread alone keeps its current context now.
+    assert_eq!(GpuDeviceCtx::for_current_device()?.stream.allocate_from(&[7u8])?.to_vec()?, [7]);
+    let calls = sim.calls(|| CudaContext::clear_current().unwrap());
+    assert_eq!(current_id(), None);
     assert!(calls.contains(&"cuDevicePrimaryCtxRelease_v2") && !calls.contains(&"cuCtxDestroy_v2"));
     Ok(())
 }
@@ -130,6 +134,20 @@ fn a_device_context_shares_the_primary_and_its_buffers_keep_its_stream() -> Resu
         Ok(())
     };
     std::thread::spawn(on_a_new_thread).join().unwrap()
+}
+
+#[test]
+fn a_thread_keeps_its_current_context_alive() -> Result<()> {
+    cuda_sim::select();
+    in_child("contexts::a_thread_keeps_its_current_context_alive", &[], || {
+        drop(GpuDeviceCtx::for_device(0)?);
+        let GpuDeviceCtx { device_id, stream, .. } = GpuDeviceCtx::for_current_device()?;
+        refused(GpuDeviceCtx::new(1, stream.clone()), "on device 0, not 1");
+        assert_eq!(GpuDeviceCtx::new(device_id, stream)?.context().upload(&[1])?.to_vec()?, [1]);
+        CudaContext::with_flags(&Device::new(0)?, ContextFlags::SCHED_YIELD)?.set_current()?;
+        assert!(CudaContext::current_flags()?.contains(ContextFlags::SCHED_YIELD));
+        CudaContext::clear_current()
+    })
 }
 
 #[test]

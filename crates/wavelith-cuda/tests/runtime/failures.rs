@@ -15,7 +15,7 @@ fn typical_program(context: &CudaContext) -> Result<()> {
     // SAFETY: the owner keeps the stream valid.
     rig.fill(&unsafe { Stream::from_raw(context, a.as_raw(), a.clone()) }?, &to, 1)?;
     rig.mix(&b, &to, &from, 2)?;
-    a.launch_graph(&a.capture(|stream| rig.mix(stream, &to, &from, 4))?)?;
+    a.launch_graph(&a.capture(|stream| rig.mix(&stream.fork()?, &to, &from, 4))?)?;
     let exported: Owned = Tensor::new(&to, &[16])?.export(Some(&b))?;
     drop((exported, from));
     end.record(&a)?;
@@ -52,7 +52,9 @@ fn a_failure_at_any_driver_call_leaks_nothing_and_leaves_a_usable_or_lost_contex
             errors += usize::from(result.is_err());
             assert_eq!((sim.live_resources(), CudaContext::current()?), (before, None), "{case}");
         }
-        assert!(errors > calls.len() / 3, "only {errors} of {} failures were reported", calls.len());
+        // The thread's capture mode is a courtesy to other libraries, and no reason to fail.
+        let needed = calls.iter().filter(|&&call| call != "cuThreadExchangeStreamCaptureMode").count();
+        assert!(errors > needed / 3, "only {errors} of {needed} failures were reported");
     }
     Ok(())
 }
@@ -84,5 +86,45 @@ fn the_simulator_catches_stray_and_misaligned_accesses() -> Result<()> {
         };
         assert_eq!(status_of(&store)?, expected);
     }
+    Ok(())
+}
+
+#[test]
+fn a_copy_out_of_a_lost_context_fails() -> Result<()> {
+    let Some(_) = cuda_sim::simulator() else { return Ok(()) };
+    for is_known in [true, false] {
+        let (here, there) = (Rig::new()?, Rig::new()?);
+        let ([near], [far]) = (here.streams(), there.streams());
+        let (local, remote) = (near.allocate::<u32>(4)?, far.allocate::<u32>(4)?);
+        far.synchronize()?;
+        let (stray, written) = (Target { address: 64, count: 4, value: 1 }, [remote.write_access()]);
+        far.launch(&there.fill, &CudaLaunchConfig::new(1, 4), (stray, &written))?;
+        far.record()?;
+        if is_known {
+            assert!(far.synchronize().is_err());
+        }
+        let error = near.copy(&local, &remote).and_then(|()| local.to_vec()).unwrap_err();
+        assert_eq!(Some(error), there.context.fault());
+        assert_eq!(here.context.is_lost(), !is_known, "it is lost only if it took the stale bytes");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stream_for_each_request_leaves_nothing_behind() -> Result<()> {
+    let Some(sim) = cuda_sim::simulator() else { return Ok(()) };
+    let rig = Rig::new()?;
+    let (weights, pool) =
+        (rig.context.default_stream().allocate_from(&[3u32; 4])?, rig.context.buffer_pool());
+    let mut live = Vec::new();
+    for request in 0..500 {
+        let (stream, result) = (Stream::new(&rig.context)?, pool.take(16)?.cast::<u32>()?);
+        stream.memset(&result, 0)?;
+        rig.mix(&stream, &result, &weights, request)?;
+        // A pool's buffer is read on another stream, so the host never waits for the request's own.
+        assert_eq!(result.to_vec()?, [mixed(0, 3, request); 4]);
+        live.push(sim.live_resources());
+    }
+    assert!(live[499] <= live[20], "{} resources grew to {}", live[20], live[499]);
     Ok(())
 }

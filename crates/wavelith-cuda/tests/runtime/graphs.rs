@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wavelith_cuda::*;
 
-use crate::common::{Rig, mixed, refused};
+use crate::common::{Random, Rig, Target, mixed, refused};
 
 #[test]
 fn a_graph_keeps_its_buffers_and_kernels_and_is_ordered_like_a_launch() -> Result<()> {
@@ -69,5 +69,80 @@ fn an_error_or_a_panic_ends_the_capture() -> Result<()> {
     assert!(catch_unwind(AssertUnwindSafe(|| stream.capture(panics))).is_err());
     rig.context.synchronize()?;
     assert_eq!(buffer.to_vec()?, [0; 4]);
+    Ok(())
+}
+
+#[test]
+fn a_buffer_allocated_under_capture_is_filled_once() -> Result<()> {
+    let rig = Rig::new()?;
+    let ([stream], mut made) = (rig.streams(), Vec::new());
+    let graph = stream.capture(|capturing| {
+        made.extend([capturing.allocate::<u32>(4)?, capturing.allocate_from(&[5; 4])?]);
+        assert_eq!(stream.download_vec(&made[0])?, [0; 4]);
+        rig.mix(capturing, &made[0], &made[1], 1)?;
+        rig.mix(capturing, &made[1], &made[1], 0)
+    })?;
+    assert_eq!(made[1].to_vec()?, [5; 4]);
+    stream.launch_graph(&graph)?;
+    stream.launch_graph(&graph)?;
+    assert_eq!(made[0].to_vec()?, [mixed(mixed(0, 5, 1), mixed(5, 5, 0), 1); 4]);
+    Ok(())
+}
+
+#[test]
+fn a_graph_over_several_streams_gives_the_result_of_its_order_of_capture() -> Result<()> {
+    const LEN: usize = 8;
+    let rig = Rig::new()?;
+    let [stream] = rig.streams();
+    for seed in 0..20 {
+        let (mut random, whole) = (Random(seed), stream.allocate::<u32>(5 * LEN)?);
+        let part = |index: usize| whole.slice(index * LEN..(index + 1) * LEN);
+        let steps: Vec<_> =
+            (0..30).map(|salt| (random.below(3), random.below(5), random.below(5), salt)).collect();
+        let work = |first: &Stream| {
+            let second = first.fork()?;
+            let streams = [first, &second, &second.fork()?];
+            steps.iter().try_for_each(|&(on, to, from, salt)| {
+                rig.delay(streams[on], 20 * (salt % 3))?;
+                rig.mix(streams[on], &part(to)?, &part(from)?, salt)
+            })
+        };
+        let graph = stream.capture(work)?;
+        stream.launch_graph(&graph)?;
+        work(&stream)?;
+        stream.launch_graph(&graph)?;
+        let mut expected = [0; 5];
+        for &(_, to, from, salt) in steps.iter().cycle().take(3 * steps.len()) {
+            expected[to] = mixed(expected[to], expected[from], salt);
+        }
+        assert_eq!(whole.to_vec()?, expected.map(|value| [value; LEN]).concat(), "seed {seed}");
+    }
+    Ok(())
+}
+
+#[test]
+fn branches_are_concurrent_until_they_are_told_to_wait() -> Result<()> {
+    let Some(_) = cuda_sim::simulator() else { return Ok(()) };
+    let rig = Rig::new()?;
+    let [stream] = rig.streams();
+    let buffer = stream.allocate::<u32>(1)?;
+    // The writes are not declared, and the simulator runs the later of two concurrent nodes first.
+    let write = |stream: &Stream, value| {
+        let target = Target { address: buffer.device_ptr(), count: 1, value };
+        stream.launch(&rig.fill, &CudaLaunchConfig::new(1, 1), (target, &[]))
+    };
+    for (waits, last) in [(false, 1), (true, 2)] {
+        let graph = stream.capture(|first| {
+            let second = first.fork()?;
+            write(first, 1)?;
+            refused(second.wait_stream(&stream), "while a graph is being captured");
+            if waits {
+                second.wait_stream(first)?;
+            }
+            write(&second, 2)
+        })?;
+        stream.launch_graph(&graph)?;
+        assert_eq!(buffer.to_vec()?, [last]);
+    }
     Ok(())
 }

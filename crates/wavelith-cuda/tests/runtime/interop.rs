@@ -90,15 +90,15 @@ fn edited(owned: Owned, edit: impl FnOnce(&mut Header)) -> Owned {
 fn an_export_is_ordered_before_the_consumer_and_reused_only_after_it() -> Result<()> {
     let rig = Rig::new()?;
     let ([producer, consumer, next], pool) = (rig.streams(), rig.context.buffer_pool());
-    let buffer = pool.take(24)?.cast::<u32>()?;
+    let buffer = pool.take(4096)?.cast::<u32>()?;
     let (address, seen) = (buffer.device_ptr(), consumer.allocate::<u32>(6)?);
     rig.delay(&producer, 5000)?;
     rig.fill(&producer, &buffer, 1)?;
-    let owned = edited(Tensor::new(&buffer, &[2, 3])?.export(Some(&consumer))?, |header| {
+    let owned = edited(Tensor::new(&buffer, &[2, 512])?.export(Some(&consumer))?, |header| {
         assert_eq!((header.version[0], header.flags, header.data + header.byte_offset), (1, 0, address));
         assert_eq!((header.device, header.dimensions, header.data_type), ([2, 0], 2, [1, 32, 1, 0]));
         // SAFETY: it has two dimensions.
-        assert_eq!(unsafe { (*header.shape, *header.strides) }, ([2, 3], [3, 1]));
+        assert_eq!(unsafe { (*header.shape, *header.strides) }, ([2, 512], [512, 1]));
     });
     drop(buffer);
 
@@ -108,7 +108,12 @@ fn an_export_is_ordered_before_the_consumer_and_reused_only_after_it() -> Result
     rig.delay(&consumer, 5000)?;
     consumer.copy(&seen, &view)?;
     drop(owned);
-    let reused = pool.take(24)?.cast::<u32>()?;
+    // The next export makes it fit for reuse. Where that stalls the host, it must fill half the pool.
+    assert_ne!(pool.take(4096)?.device_ptr(), address);
+    let next_export = Tensor::new(&pool.take(4096)?, &[24])?;
+    pool.set_max_retained_bytes(if driver_version()? < 12050 { 8192 } else { usize::MAX });
+    let _exported: Owned = next_export.export(None)?;
+    let reused = pool.take(4096)?.cast::<u32>()?;
     assert_eq!(reused.device_ptr(), address);
     rig.fill(&next, &reused, 2)?;
     next.synchronize()?;
@@ -144,6 +149,10 @@ fn tensors_come_back_in_both_forms_and_bad_ones_are_deleted() -> Result<()> {
             (dense.buffer().to_vec()?, dense.is_contiguous(), dense.is_read_only()),
             ((2..14).collect(), true, true)
         );
+        assert_eq!(import(|header| header.device = [13, 0])?.shape(), [2, 3], "managed memory");
+        edited(tensor.export::<DLManagedTensorVersioned>(None)?.marked_as_copy(), |header| {
+            assert_eq!(header.flags, 2)
+        });
         refused(import(|header| header.version[0] = 2), "version 1");
         refused(import(|header| header.device[0] = 1), "not on CUDA device 0");
         refused(import(|header| (*header.strides)[0] = -1), "negative");

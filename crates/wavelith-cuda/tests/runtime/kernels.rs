@@ -2,7 +2,7 @@
 
 use wavelith_cuda::*;
 
-use crate::common::{Mix, Rig, Target, kernel, mixed, refused};
+use crate::common::{Mix, Rig, Target, kernel, knows_parameters, mixed, refused};
 
 kernel!(Reverse, "test_reverse", (Out<u32>, u32, u32));
 kernel!(Intrinsics, "test_intrinsics", (Out<u32>, u32));
@@ -109,6 +109,10 @@ fn a_declaration_that_does_not_match_the_kernel_is_refused_at_load() -> Result<(
     kernel!(TooMany, "test_delay", (u32, f32));
     kernel!(Absent, "test_absent", ());
     let context = &Rig::new()?.context;
+    refused(CudaProgram::<Absent>::load(context), "kernel test_absent: the source has no such entry point");
+    if !knows_parameters() {
+        return Ok(());
+    }
     refused(
         CudaProgram::<TooWide>::load(context),
         "kernel test_mix, argument 2: the kernel takes 4 bytes, and u64 has 8",
@@ -118,7 +122,6 @@ fn a_declaration_that_does_not_match_the_kernel_is_refused_at_load() -> Result<(
         "kernel test_mix, argument 3: the kernel takes 4 bytes, and nothing",
     );
     refused(CudaProgram::<TooMany>::load(context), "kernel test_delay, argument 1: f32 is declared");
-    refused(CudaProgram::<Absent>::load(context), "kernel test_absent: the source has no such entry point");
     Ok(())
 }
 
@@ -237,7 +240,7 @@ fn the_cubin_that_suits_the_device_is_chosen_and_one_module_serves_its_kernels()
 #[test]
 fn a_right_declaration_is_checked_without_a_failing_driver_call() -> Result<()> {
     kernel!(TooFew, "test_mix", (Out<u32>, In<u32>, u32));
-    let Some(sim) = cuda_sim::simulator() else { return Ok(()) };
+    let Some(sim) = cuda_sim::simulator().filter(|_| knows_parameters()) else { return Ok(()) };
     let (context, source) = (&Rig::new()?.context, Source::Ptx(EMPTY_MIX));
     // SAFETY: neither is launched.
     unsafe {

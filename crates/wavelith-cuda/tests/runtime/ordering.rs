@@ -52,7 +52,9 @@ fn a_launch_on_one_stream_is_one_driver_call() -> Result<()> {
     let (to, from) = (stream.allocate(4)?, other.allocate_from(&[1; 4])?);
     let launch = || sim.calls(|| rig.mix(&stream, &to, &from, 1).unwrap());
     assert!(launch().contains(&"cuStreamWaitEvent"));
-    assert_eq!([launch(), launch()], [["cuLaunchKernelEx"]; 2]);
+    let switching = ["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuLaunchKernelEx", "cuCtxPopCurrent_v2"];
+    let expected = if driver_version()? >= 13000 { &["cuLaunchKernelEx"][..] } else { &switching };
+    assert_eq!([launch(), launch()], [expected; 2]);
     Ok(())
 }
 
@@ -229,6 +231,10 @@ fn a_whole_context_can_be_recorded_and_made_to_wait() -> Result<()> {
     let streams: [_; 2] = rig.streams();
     let ends = streams.each_ref().map(|stream| rig.delay(stream, 5000).and_then(|()| stream.record()));
     let all = Event::new(&rig.context)?;
+    if driver_version()? < 12050 {
+        crate::common::refused(rig.context.record_event(&all), "needs a driver for CUDA 12.5");
+        return Ok(());
+    }
     rig.context.record_event(&all)?;
     other.context.wait_event(&all)?;
     other.delay(&other.context.default_stream(), 1)?;

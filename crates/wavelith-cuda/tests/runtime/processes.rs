@@ -1,24 +1,8 @@
 //! Tests that need a process of their own: other drivers, a real fault, `fork`.
 
-use std::process::Command;
-
 use wavelith_cuda::*;
 
-use crate::common::{Mix, Rig, Target, mixed, refused};
-
-/// Runs `body` in a new process, which is this test again with `variables` set.
-fn in_child(test: &str, variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<()> {
-    const MARK: &str = "WAVELITH_TEST_CHILD";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args(["--exact", &format!("processes::{test}")]).env(MARK, "1").envs(variables.iter().copied());
-    let output = child.output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains("1 passed"), "{said}");
-    Ok(())
-}
+use crate::common::{Mix, Rig, Target, in_child, mixed, refused};
 
 fn nothing_starts(words: &str) -> Result<()> {
     assert!(!is_available());
@@ -33,7 +17,7 @@ fn nothing_starts(words: &str) -> Result<()> {
 
 #[test]
 fn no_driver() -> Result<()> {
-    in_child("no_driver", &[("WAVELITH_CUDA_DRIVER", "/missing/libcuda.so")], || {
+    in_child("processes::no_driver", &[("WAVELITH_CUDA_DRIVER", "/missing/libcuda.so")], || {
         nothing_starts("no CUDA driver: /missing/libcuda.so")
     })
 }
@@ -41,7 +25,7 @@ fn no_driver() -> Result<()> {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_missing_symbol() -> Result<()> {
-    in_child("a_missing_symbol", &[("WAVELITH_CUDA_DRIVER", "libm.so.6")], || {
+    in_child("processes::a_missing_symbol", &[("WAVELITH_CUDA_DRIVER", "libm.so.6")], || {
         nothing_starts("has no function cuDriverGetVersion")
     })
 }
@@ -51,7 +35,7 @@ fn an_old_driver() -> Result<()> {
     let simulator = cuda_sim::library_path();
     let variables =
         [("WAVELITH_CUDA_DRIVER", simulator.to_str().unwrap()), ("CUDA_SIM_DRIVER_VERSION", "11080")];
-    in_child("an_old_driver", &variables, || {
+    in_child("processes::an_old_driver", &variables, || {
         nothing_starts("needs a driver for CUDA 12.0, and this one is for 11.8")
     })
 }
@@ -59,25 +43,30 @@ fn an_old_driver() -> Result<()> {
 #[test]
 fn the_oldest_driver_lacks_only_the_newer_calls() -> Result<()> {
     let Some(sim) = cuda_sim::simulator() else { return Ok(()) };
-    in_child("the_oldest_driver_lacks_only_the_newer_calls", &[("CUDA_SIM_DRIVER_VERSION", "12000")], || {
-        assert!(!sim.calls(|| assert!(is_available())).contains(&"cuInit"));
-        let rig = Rig::new()?;
-        refused(
-            rig.context.record_event(&Event::new(&rig.context)?),
-            "cuCtxRecordEvent needs a driver for CUDA 12.5",
-        );
-        let buffer = rig.context.default_stream().allocate::<u32>(4)?;
-        rig.mix(&rig.context.default_stream(), &buffer, &buffer, 1)?;
-        let exported: dlpack::Owned = dlpack::Tensor::new(&buffer, &[4])?.export(None)?;
-        assert!(sim.calls(|| drop(exported)).contains(&"cuCtxSynchronize"));
-        assert_eq!(buffer.to_vec()?, [1; 4]);
-        Ok(())
-    })
+    in_child(
+        "processes::the_oldest_driver_lacks_only_the_newer_calls",
+        &[("CUDA_SIM_DRIVER_VERSION", "12000")],
+        || {
+            assert!(!sim.calls(|| assert!(is_available())).contains(&"cuInit"));
+            let rig = Rig::new()?;
+            refused(
+                rig.context.record_event(&Event::new(&rig.context)?),
+                "cuCtxRecordEvent needs a driver for CUDA 12.5",
+            );
+            let buffer = rig.context.default_stream().allocate::<u32>(4)?;
+            rig.mix(&rig.context.default_stream(), &buffer, &buffer, 1)?;
+            let exported: dlpack::Owned = dlpack::Tensor::new(&buffer, &[4])?.export(None)?;
+            assert_eq!(sim.calls(|| drop(exported)), [""; 0]);
+            assert!(sim.calls(|| drop(buffer.to_vec())).contains(&"cuCtxSynchronize"));
+            assert_eq!(buffer.to_vec()?, [1; 4]);
+            Ok(())
+        },
+    )
 }
 
 #[test]
 fn no_compiler() -> Result<()> {
-    in_child("no_compiler", &[("WAVELITH_NVRTC", "/missing/libnvrtc.so")], || {
+    in_child("processes::no_compiler", &[("WAVELITH_NVRTC", "/missing/libnvrtc.so")], || {
         refused(nvrtc::compile("", &[], (9, 0)), "needs NVRTC");
         Ok(())
     })
@@ -86,7 +75,7 @@ fn no_compiler() -> Result<()> {
 #[test]
 fn a_device_fault_loses_the_context_and_wakes_every_waiter() -> Result<()> {
     cuda_sim::select();
-    in_child("a_device_fault_loses_the_context_and_wakes_every_waiter", &[], || {
+    in_child("processes::a_device_fault_loses_the_context_and_wakes_every_waiter", &[], || {
         let rig = Rig::new()?;
         let ([faulty, other], pool) = (rig.streams(), rig.context.buffer_pool());
         let buffer = pool.take(16)?.cast::<u32>()?;
@@ -125,7 +114,7 @@ fn a_forked_child_gets_errors_and_leaves_the_driver_alone() -> Result<()> {
         fn _exit(status: i32) -> !;
     }
     let backend = cuda_sim::select();
-    in_child("a_forked_child_gets_errors_and_leaves_the_driver_alone", &[], || {
+    in_child("processes::a_forked_child_gets_errors_and_leaves_the_driver_alone", &[], || {
         let sim = (backend == cuda_sim::Backend::Simulator).then(cuda_sim::simulator).flatten();
         let rig = Rig::new()?;
         let ([stream], pool) = (rig.streams(), rig.context.buffer_pool());
@@ -180,6 +169,8 @@ fn the_real_compiler_makes_cubins_ptx_and_logs() -> Result<()> {
     assert!(String::from_utf8_lossy(&for_a_newer_device).contains(".entry test_mix("));
     refused(nvrtc::compile("int x = VALUE;", &["-DVALUE=unknown"], (9, 0)), "\"unknown\" is undefined");
     refused(nvrtc::compile(source, &["--no-such-option"], (9, 0)), "no-such-option");
+    let with_header = "#include <cuda_fp16.h>\n__global__ void twice(__half* x) { *x = __hadd(*x, *x); }";
+    assert!(nvrtc::compile(with_header, &[], (9, 0))?.starts_with(b"\x7fELF"));
     refused(nvrtc::compile(source, &[], (1, 0)), "no longer compiles for compute capability 1.0");
     Ok(())
 }
