@@ -25,16 +25,42 @@ impl std::fmt::Display for Backend {
 #[derive(Clone)]
 pub struct DecodedImage {
     layout: SurfaceLayout,
-    /// Words, so that the bytes are aligned for every sample type.
-    words: Vec<u64>,
+    samples: Samples,
     backend: Backend,
     warnings: Vec<String>,
 }
 
+/// Samples as integers of their own size, so that the vector can become one of their type without a copy.
+#[derive(Clone)]
+enum Samples {
+    One(Vec<u8>),
+    Two(Vec<u16>),
+    Four(Vec<u32>),
+    Eight(Vec<u64>),
+}
+
+macro_rules! with_vector {
+    ($samples:expr, $function:expr) => {
+        match $samples {
+            Samples::One(vector) => $function(vector),
+            Samples::Two(vector) => $function(vector),
+            Samples::Four(vector) => $function(vector),
+            Samples::Eight(vector) => $function(vector),
+        }
+    };
+}
+
 /// An image of zeros.
 pub fn zeroed(layout: SurfaceLayout, backend: Backend) -> Result<DecodedImage> {
-    let words = memory::zeroed(layout.byte_len().div_ceil(size_of::<u64>()))?;
-    Ok(DecodedImage { layout, words, backend, warnings: Vec::new() })
+    let size = layout.sample_type().size();
+    let len = layout.byte_len().div_ceil(size);
+    let samples = match size {
+        1 => Samples::One(memory::zeroed(len)?),
+        2 => Samples::Two(memory::zeroed(len)?),
+        4 => Samples::Four(memory::zeroed(len)?),
+        _ => Samples::Eight(memory::zeroed(len)?),
+    };
+    Ok(DecodedImage { layout, samples, backend, warnings: Vec::new() })
 }
 
 /// The same image with these warnings.
@@ -71,12 +97,12 @@ impl DecodedImage {
 
     /// The samples as bytes, in the host's byte order.
     pub fn as_bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.layout.byte_len()]
+        &with_vector!(&self.samples, bytemuck::cast_slice)[..self.layout.byte_len()]
     }
 
     /// The samples as bytes that can be changed.
     pub fn as_bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.layout.byte_len()]
+        &mut with_vector!(&mut self.samples, bytemuck::cast_slice_mut)[..self.layout.byte_len()]
     }
 
     /// The samples, in the layout's order. Fails unless `T` is the layout's sample type.
@@ -84,6 +110,12 @@ impl DecodedImage {
         let actual = self.layout.sample_type();
         ensure!(T::TYPE == actual, InvalidArgument, "the samples are {actual}, not {}", T::TYPE);
         Ok(bytemuck::cast_slice(self.as_bytes()))
+    }
+
+    /// Like [`samples`](Self::samples), as a vector of their own. Nothing is copied.
+    pub fn into_samples<T: Sample>(self) -> Result<Vec<T>> {
+        self.samples::<T>()?;
+        Ok(with_vector!(self.samples, bytemuck::allocation::cast_vec))
     }
 
     /// The samples of one channel, row by row.
