@@ -22,6 +22,19 @@ def test_cupy(gpu):
         assert address(running) == out.data.ptr
 
 
+def test_managed_out_is_written_after_its_producers_work(gpu, cpu):
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    source = "for (int slept = 0; slept < 50000; slept++) __nanosleep(1000); x[threadIdx.x] = -1;"
+    late = cupy.RawKernel('extern "C" __global__ void late(float* x) {' + source + "}", "late")
+    for decoder in (gpu, cpu):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            out = cupy.ndarray((1, *RGB.shape), cupy.float32, cupy.cuda.malloc_managed(4 * RGB.size))
+            late((1,), (32,), (out,))
+            decoder.decode_batch([RGB_BYTES], out=out)
+            stream.synchronize()
+            same(out.get(), RGB[None].astype(np.float32))
+
+
 def test_jax(gpu, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jnp = pytest.importorskip("jax.numpy", reason="JAX is not installed")

@@ -1,9 +1,11 @@
 """PyTorch, on the CPU and on a real GPU."""
 
+import time
+
 import numpy as np
 import pytest
 import wavelith
-from common import CT_PATH, CUT_BYTES, RGB, RGB_BYTES, SLIDE_PATH, pattern, run_python, same, slide
+from common import CT_PATH, CUT_BYTES, FIXTURES, RGB, RGB_BYTES, SLIDE_PATH, pattern, run_python, same, slide
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 batches = pytest.importorskip("wavelith.torch").batches
@@ -123,3 +125,68 @@ def test_tensors_dropped_early_on_busy_streams(gpu, way):
         del tensor
     torch.cuda.synchronize()
     assert wrong.nonzero().tolist() == []
+
+
+@pytest.mark.parametrize("meanwhile", ["drop", "prefetch", "take", "trim", "idle"])
+def test_a_graph_capture_survives(gpu, meanwhile):
+    def slowly(item):
+        time.sleep(0.05 if meanwhile == "prefetch" else 0)
+        return item
+
+    decoder = wavelith.Decoder(gpu.device)
+    ahead = batches([RGB_BYTES] * 40, 8, decoder=decoder, key=slowly)
+    static, dropped = next(ahead)[0], torch.from_dlpack(decoder.decode_batch([RGB_BYTES] * 64))
+    graph, taken = torch.cuda.CUDAGraph(), static
+    with torch.cuda.graph(graph):
+        total = static.float() + 1
+        del dropped
+        if meanwhile == "take":
+            taken = next(ahead)[0]
+        elif meanwhile == "trim":
+            decoder.trim()
+        elif meanwhile == "idle":
+            decoder.set_idle_timeout(0.01)
+        time.sleep(0.5)
+        total += taken
+    graph.replay()
+    same(total.cpu(), np.stack([2 * RGB.astype(np.float32) + 1] * 8))
+    for tensor, _ in ahead:
+        same(tensor.cpu(), np.stack([RGB] * 8))
+
+
+def test_a_model_that_compiles_to_graphs_trains_on_batches(gpu):
+    """This backend captures as `mode="reduce-overhead"` does, and compiles in a fraction of the time."""
+    model = torch.compile(lambda images: (images * 2 + 1).sum((1, 2, 3)), backend="cudagraphs")
+    items = [wavelith.Item(RGB_BYTES, rescale=(1, turn)) for turn in range(12) for _ in range(64)]
+    for turn, images in enumerate(batches(items, 64, decoder=gpu, prefetch=3)):
+        assert model(images).tolist() == [(2 * (RGB.astype(np.int64) + turn) + 1).sum()] * 64
+
+
+def test_a_large_batch_fits_in_what_pytorch_leaves_and_gives_it_back(gpu):
+    def free():
+        torch.cuda.synchronize()
+        return torch.cuda.mem_get_info()[0]
+
+    decoder, coded = wavelith.Decoder(gpu.device), (FIXTURES / "sample.jp2").read_bytes()
+    picture = torch.from_dlpack(decoder.decode(coded)).clone()
+    items = [coded] * ((800 << 20) // picture.numel())
+    out = torch.zeros((len(items), *picture.shape), dtype=picture.dtype, device="cuda")
+    before = free()
+    decoder.decode_batch(items, out=out)
+    assert before - free() > 1 << 30
+    decoder.trim()
+    assert before - free() < 64 << 20
+
+    ballast = torch.empty(free() - (512 << 20), dtype=torch.uint8, device="cuda")
+    decoder.decode_batch(items, out=out.zero_())
+    del ballast
+    torch.cuda.empty_cache()
+    assert (out == picture).all()
+
+    decoder.set_memory_budget(256 << 20)
+    decoder.trim()
+    torch.cuda.empty_cache()
+    before = free()
+    decoder.decode_batch(items, out=out.zero_())
+    assert before - free() < 320 << 20
+    assert (out == picture).all()

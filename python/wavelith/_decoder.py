@@ -64,6 +64,25 @@ class Decoder:
         """The number of host threads."""
         return self._native.threads
 
+    @property
+    def held_bytes(self) -> int:
+        """The GPU memory that it keeps for later batches."""
+        return self._native.held_bytes()
+
+    def trim(self) -> None:
+        """Free the GPU memory that it keeps for later batches, as `torch.cuda.empty_cache` does for PyTorch."""
+        self._native.trim()
+
+    def set_memory_budget(self, nbytes: int) -> None:
+        """Cap the GPU memory that it uses beside the results that you hold. A batch that needs more is split."""
+        self._native.set_memory_budget(_checks.integer("nbytes", nbytes))
+
+    def set_idle_timeout(self, seconds: float) -> None:
+        """Set how long it may lie idle before it trims itself. The default is 5, and `math.inf` means never."""
+        if not seconds >= 0:
+            raise ValueError(f"seconds must be at least 0, not {seconds}")
+        self._native.set_idle_timeout(seconds)
+
     def __repr__(self) -> str:
         return f"Decoder({self.device!r}, threads={self.threads})"
 
@@ -180,7 +199,9 @@ class Decoder:
         to_host: bool = False,
     ) -> Pixels:
         raises, stream = should_raise(on_error), _interop.stream_number(stream)
-        on_gpu = self._stays_on_gpu and not to_host if out is None else _interop.is_on_gpu(out)
+        on_gpu = self._stays_on_gpu and not to_host
+        if out is not None:
+            on_gpu = _interop.is_on_gpu(out, prefers_gpu=on_gpu or stream is not None)
         if stream is not None and not on_gpu:
             raise ValueError("stream is for results in GPU memory, and these would be in host memory")
         if on_gpu and out is not None and stream is None and not wait:

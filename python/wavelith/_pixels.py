@@ -14,6 +14,7 @@ from ._interop import DLPACK_CPU, DLPACK_CUDA, DLPACK_VERSION
 from ._items import ItemLike, Patches, Stack, path_of
 
 NO_ORDERING = -1
+RAGGED = "the raw components differ in size: take them from Decoder.decode(...).components()"
 
 
 class Labels(NamedTuple):
@@ -98,7 +99,7 @@ class Pixels:
         if self._part is not None:
             return self._part[1:]
         if (axes := self._decoded.axes) is None:
-            raise ValueError("the raw components differ in size: take them from Decoder.decode(...).components()")
+            raise ValueError(RAGGED)
         return tuple(axes[0][self._own_axes]), tuple(axes[1][self._own_axes])
 
     @property
@@ -216,16 +217,22 @@ class Pixels:
         there = here if dl_device is None else tuple(dl_device)
         if there != here and (there != (DLPACK_CPU, 0) or copy is False):
             raise BufferError(f"pixels on {self.device} cannot be given to DLPack device {there}")
-        versioned = max_version is not None and max_version[0] >= DLPACK_VERSION[0]
+        if self._decoded.axes is None:
+            raise BufferError(RAGGED)
+        if self._on_gpu is None and stream not in (None, NO_ORDERING):
+            raise ValueError(f"pixels in host memory take no stream, and were given {stream!r}")
         if self._on_gpu is not None and there == here:
+            versioned = max_version is not None and max_version[0] >= DLPACK_VERSION[0]
             memory = self._on_gpu.copy() if copy else self._on_gpu
-            return memory.capsule(self.dtype, *self._axes(), stream, versioned)
-        array = self._stored().copy() if copy and there == here else self._stored()
-        try:
-            capsule = array.__dlpack__(max_version=max_version)
-        except TypeError:  # NumPy before 2.1
-            capsule = array.__dlpack__()
-        return _native.as_bfloat16(capsule) if self.dtype == "bfloat16" else capsule
+            capsule = memory.capsule(self.dtype, *self._axes(), stream, versioned)
+        else:
+            array = self._stored().copy() if copy and there == here else self._stored()
+            try:
+                capsule = array.__dlpack__(max_version=max_version)
+            except TypeError:  # NumPy before 2.1
+                capsule = array.__dlpack__()
+            capsule = _native.as_bfloat16(capsule) if self.dtype == "bfloat16" else capsule
+        return _native.as_copy(capsule) if copy or there != here else capsule
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

@@ -107,3 +107,22 @@ pub fn as_bfloat16<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, 
         relabel::<DLManagedTensor>(capsule)
     }
 }
+
+/// Sets the flag that says that a capsule's tensor is a copy, if its structure has flags.
+#[pyfunction]
+pub fn as_copy<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyCapsule>> {
+    if is_versioned(capsule) {
+        wrap(capsule.py(), take::<DLManagedTensorVersioned>(capsule)?.marked_as_copy())
+    } else {
+        Ok(capsule.clone())
+    }
+}
+
+/// Blocks until the work on a device's legacy stream has finished.
+#[pyfunction]
+pub fn wait_for_legacy_stream(py: Python<'_>, ordinal: u32) -> PyResult<()> {
+    let wait = || {
+        stream(&CudaContext::retain_primary(ordinal)?, None)?.map_or(Ok(()), |stream| stream.synchronize())
+    };
+    py.detach(wait).or_raise(py)
+}

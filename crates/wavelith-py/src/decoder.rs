@@ -1,5 +1,7 @@
 //! The decoder's calls, each with the GIL released.
 
+use std::time::Duration;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -108,6 +110,22 @@ impl Decoder {
     #[getter]
     fn threads(&self) -> usize {
         self.0.threads()
+    }
+
+    fn set_memory_budget(&self, py: Python<'_>, bytes: usize) {
+        py.detach(|| self.0.set_memory_budget(bytes));
+    }
+
+    fn set_idle_timeout(&self, seconds: f64) {
+        self.0.set_idle_timeout(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+    }
+
+    fn held_bytes(&self, py: Python<'_>) -> usize {
+        py.detach(|| self.0.held_bytes())
+    }
+
+    fn trim(&self, py: Python<'_>) {
+        py.detach(|| self.0.trim());
     }
 
     fn dense_to_host(

@@ -30,7 +30,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        capsule::as_bfloat16,
+        capsule::{as_bfloat16, as_copy, wait_for_legacy_stream},
         decoded::Decoded,
         decoder::Decoder,
         file::File,

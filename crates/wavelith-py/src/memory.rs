@@ -49,7 +49,10 @@ impl HostMemory {
 pub struct DeviceMemory(pub CudaDeviceBuffer);
 
 fn export<M: Named>(tensor: &Tensor, stream: Option<i64>) -> cuda::Result<Owned<M>> {
-    tensor.export(capsule::stream(tensor.buffer().context(), stream)?.as_ref())
+    match capsule::stream(tensor.buffer().context(), stream) {
+        Err(cuda::CudaError::Capturing { .. }) => tensor.export_finished(),
+        stream => tensor.export(stream?.as_ref()),
+    }
 }
 
 #[pymethods]
@@ -102,9 +105,9 @@ impl DeviceMemory {
         let tensor =
             Tensor::with_strides(&self.0, capsule::data_type(sample), &shape, &strides).or_raise(py)?;
         if versioned {
-            capsule::wrap(py, export::<DLManagedTensorVersioned>(&tensor, stream).or_raise(py)?)
+            capsule::wrap(py, py.detach(|| export::<DLManagedTensorVersioned>(&tensor, stream)).or_raise(py)?)
         } else {
-            capsule::wrap(py, export::<DLManagedTensor>(&tensor, stream).or_raise(py)?)
+            capsule::wrap(py, py.detach(|| export::<DLManagedTensor>(&tensor, stream)).or_raise(py)?)
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The decoder and its calls.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use wavelith_core::{
     Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, bail, ensure,
@@ -70,6 +71,30 @@ pub struct Decoder {
 struct Gpu {
     session: OnceLock<Result<CudaDecoderSession>>,
     auto: Auto,
+    /// What was set, for a session that starts later.
+    settings: Mutex<MemorySettings>,
+}
+
+#[derive(Debug, Default)]
+struct MemorySettings {
+    budget: Option<usize>,
+    idle_timeout: Option<Duration>,
+}
+
+impl Gpu {
+    fn started(&self) -> Option<&CudaDecoderSession> {
+        self.session.get()?.as_ref().ok()
+    }
+
+    /// Changes the settings, and hands them to the session if there is one.
+    fn configure(&self, change: impl FnOnce(&mut MemorySettings)) {
+        let mut settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        change(&mut settings);
+        if let Some(session) = self.started() {
+            settings.budget.take().into_iter().for_each(|bytes| session.set_memory_budget(bytes));
+            settings.idle_timeout.take().into_iter().for_each(|timeout| session.set_idle_timeout(timeout));
+        }
+    }
 }
 
 impl From<CudaDecoderSession> for Decoder {
@@ -122,7 +147,32 @@ impl Decoder {
         if self.device == Device::Cpu {
             bail!(InvalidArgument, "the decoder is for the CPU, so it has no GPU session");
         }
-        self.gpu.session.get_or_init(CudaDecoderSession::system_default).as_ref().map_err(Clone::clone)
+        if self.gpu.session.get().is_none() {
+            self.gpu.session.get_or_init(CudaDecoderSession::system_default);
+            self.gpu.configure(|_| ());
+        }
+        self.gpu.session.wait().as_ref().map_err(Clone::clone)
+    }
+
+    /// Caps the GPU memory that it uses beside the results that you hold, as
+    /// [the session's](CudaDecoderSession::set_memory_budget) does. Like the next three, it starts no GPU.
+    pub fn set_memory_budget(&self, bytes: usize) {
+        self.gpu.configure(|settings| settings.budget = Some(bytes));
+    }
+
+    /// Sets how long it may [lie idle](CudaDecoderSession::set_idle_timeout) before it frees its GPU memory.
+    pub fn set_idle_timeout(&self, timeout: Duration) {
+        self.gpu.configure(|settings| settings.idle_timeout = Some(timeout));
+    }
+
+    /// The GPU memory that it keeps for later batches.
+    pub fn held_bytes(&self) -> usize {
+        self.gpu.started().map_or(0, CudaDecoderSession::held_bytes)
+    }
+
+    /// Frees the GPU memory that it keeps for later batches.
+    pub fn trim(&self) {
+        self.gpu.started().into_iter().for_each(CudaDecoderSession::trim);
     }
 
     fn lower<'b, 'a>(&'b self, items: &'b [Item<'a>], options: &'a DecodeOptions) -> Lowering<'b, 'a> {

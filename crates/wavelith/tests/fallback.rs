@@ -1,9 +1,7 @@
 //! `Auto` after a GPU failure. It ruins the primary context, so it has a process of its own.
 
+use cuda_sim::{ILLEGAL_ADDRESS, UNKNOWN};
 use wavelith::{Backend, DecodeOptions, Decoder, Device, Item};
-
-const OUT_OF_MEMORY: i32 = 2;
-const ILLEGAL_ADDRESS: i32 = 700;
 
 #[test]
 fn auto_finishes_on_the_cpu_what_the_gpu_fails() {
@@ -34,13 +32,19 @@ fn auto_finishes_on_the_cpu_what_the_gpu_fails() {
         };
         for call in [&each as &dyn Fn() -> Backend, &dense] {
             assert_eq!(call(), Backend::Cuda(0));
-            let calls = simulator.calls(|| _ = call()).len();
-            let failing = (1..calls).step_by(calls / 12).map(|number| {
-                simulator.fail_call(number, OUT_OF_MEMORY);
+            let calls = simulator.calls(|| _ = call());
+            let needed = (1..).zip(&calls).filter(|(_, name)| !name.starts_with("cuThread"));
+            let failing = needed.clone().step_by(needed.count() / 12).map(|(number, _)| {
+                simulator.fail_call(number, UNKNOWN);
                 call()
             });
             assert!(failing.filter(|&backend| backend == Backend::Cpu).count() >= 4);
             simulator.fail_call(0, 0);
+            let context = decoder.session().unwrap().context().as_raw().addr();
+            decoder.trim();
+            simulator.leave_free(context, 0);
+            assert_eq!(call(), Backend::Cpu);
+            simulator.leave_free(context, usize::MAX);
             assert_eq!(call(), Backend::Cuda(0), "a passing failure does not end the use of the GPU");
         }
         simulator.fail_call(5, ILLEGAL_ADDRESS);

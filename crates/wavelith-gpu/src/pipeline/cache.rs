@@ -135,6 +135,14 @@ impl UploadCache {
         state.sweep();
     }
 
+    /// Evicts everything.
+    pub fn clear(&self) {
+        let mut state = lock(&self.state);
+        let budget = std::mem::take(&mut state.counters.budget);
+        state.sweep();
+        state.counters.budget = budget;
+    }
+
     pub fn diagnostics(&self) -> CudaUploadCacheDiagnostics {
         let mut state = lock(&self.state);
         state.sweep();

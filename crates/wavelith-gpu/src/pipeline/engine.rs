@@ -7,6 +7,7 @@ use wavelith_cuda::{
 };
 
 use super::cache::UploadCache;
+use super::idle::IdleTimer;
 use super::lanes::Lanes;
 use super::profile::Profiler;
 use crate::stages::{Stages, pixels};
@@ -23,6 +24,7 @@ pub struct Engine {
     pub downloads: Stream,
     pub pool: CudaBufferPool,
     pub cache: UploadCache,
+    pub idle: IdleTimer,
     pub profiler: Profiler,
     pub multiprocessors: u32,
 }

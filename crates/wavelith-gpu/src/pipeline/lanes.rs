@@ -20,7 +20,9 @@ pub struct Lane {
 struct State {
     scratch: [Option<CudaDeviceBuffer>; LANE_COUNT],
     next: usize,
+    /// The lesser of `chosen_budget` and the room that the device has.
     budget: usize,
+    chosen_budget: usize,
 }
 
 impl State {
@@ -50,7 +52,7 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(context: &CudaContext, budget: usize) -> Result<Self> {
         let lane = |_| Ok(Lane { stream: Stream::new(context)?, launching: Mutex::default() });
-        let state = Mutex::new(State { scratch: Default::default(), next: 0, budget });
+        let state = Mutex::new(State { scratch: Default::default(), next: 0, budget, chosen_budget: budget });
         Ok(Self { lanes: (0..LANE_COUNT).map(lane).collect::<Result<_>>()?, state })
     }
 
@@ -97,8 +99,29 @@ impl Lanes {
 
     pub fn set_budget(&self, budget: usize) {
         let mut state = lock(&self.state);
-        state.budget = budget;
+        (state.budget, state.chosen_budget) = (budget, budget);
         state.make_room(0);
+    }
+
+    /// Keeps below the budget, for a device that has only so much room.
+    pub fn set_room(&self, room: usize) {
+        let mut state = lock(&self.state);
+        state.budget = state.chosen_budget.min(room);
+    }
+
+    /// Whether the device has less room than the budget allows.
+    pub fn is_short(&self) -> bool {
+        let state = lock(&self.state);
+        state.budget < state.chosen_budget
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.lanes.iter().all(|lane| lane.stream.query() != Ok(false))
+    }
+
+    /// Frees all scratch memory.
+    pub fn trim(&self) {
+        lock(&self.state).make_room(usize::MAX);
     }
 
     /// The scratch memory that the lanes hold.

@@ -4,6 +4,7 @@
 pub mod bundle;
 pub mod cache;
 pub mod engine;
+pub mod idle;
 pub mod lanes;
 pub mod profile;
 pub mod round;

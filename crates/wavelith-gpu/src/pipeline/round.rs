@@ -118,6 +118,9 @@ struct Round<'r> {
     bytes: usize,
     /// A wave's share of the scratch budget.
     most_words: usize,
+    /// Launched waves keep their uploads from the pool until they have this many bytes in all.
+    most_kept_bytes: usize,
+    kept_bytes: AtomicUsize,
     progress: Mutex<Progress>,
 }
 
@@ -159,6 +162,8 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
         status: begin()?,
         bytes,
         most_words: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
+        most_kept_bytes: engine.lanes.budget() / 4,
+        kept_bytes: AtomicUsize::new(0),
         progress: Mutex::new(Progress { waves, ..Progress::default() }),
     };
 
@@ -320,7 +325,11 @@ impl Round<'_> {
         if let Some(wave) = Arc::into_inner(wave) {
             let share = 1.0 / lock(&self.progress).waves as f32;
             let wave = std::mem::take(&mut *lock(&wave));
-            let launched = wave.launch(self.engine, &self.status, share)?;
+            let mut launched = wave.launch(self.engine, &self.status, share)?;
+            let bytes: usize = launched.reads.iter().map(CudaDeviceBuffer::len).sum();
+            if self.kept_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > self.most_kept_bytes {
+                launched.reads.clear();
+            }
             lock(&self.progress).launched.push(launched);
         }
         Ok(())

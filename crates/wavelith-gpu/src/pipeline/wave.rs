@@ -110,7 +110,7 @@ pub struct Launched {
     pub stream: Stream,
     pub end: Event,
     /// Held so that the pool does not lend them to later uploads, which would then have to wait.
-    _reads: Vec<CudaDeviceBuffer>,
+    pub reads: Vec<CudaDeviceBuffer>,
 }
 
 /// What the bundles of a wave have left for its launches.
@@ -155,6 +155,6 @@ impl Wave {
             pixels::launch(&mut launcher, &self.pixels)
         });
         declare(&launcher.reads).and(launched)?;
-        Ok(Launched { stream: stream.clone(), end: stream.record()?, _reads: launcher.reads })
+        Ok(Launched { stream: stream.clone(), end: stream.record()?, reads: launcher.reads })
     }
 }

@@ -1,10 +1,11 @@
 //! The session: loaded kernels, streams and memory, and the calls that put them to work.
 
+mod budget;
 mod pending;
 mod submission;
 
 use std::borrow::Borrow;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use rayon::prelude::*;
@@ -19,6 +20,7 @@ pub use self::submission::{
 };
 use crate::pipeline::cache::{CudaUploadCacheDiagnostics, UploadCache};
 use crate::pipeline::engine::Engine;
+use crate::pipeline::idle::IdleTimer;
 use crate::pipeline::lanes::{LANE_COUNT, Lanes};
 use crate::pipeline::profile::Profiler;
 use crate::stages::{Stages, pixels};
@@ -64,13 +66,20 @@ impl CudaDecoderSession {
             "{} has compute capability {major}.{minor}, and decoding needs {least_major}.{least_minor}",
             info.name
         );
-        Ok(Self(Arc::new(Engine {
+        let pixels = pixels::Programs::load(context)?;
+        let lanes = Lanes::new(context, (info.total_memory / 4).min(16 << 30))?;
+        let (uploads, downloads) = (Stream::new(context)?, Stream::new(context)?);
+        Ok(Self(Arc::new_cyclic(|engine: &Weak<Engine>| Engine {
+            idle: {
+                let engine = engine.clone();
+                IdleTimer::start(move || engine.upgrade().iter().for_each(|engine| engine.on_idle()))
+            },
             stages: Stages::default(),
-            pixels: pixels::Programs::load(context)?,
+            pixels,
             operator: Default::default(),
-            lanes: Lanes::new(context, (info.total_memory / 4).min(16 << 30))?,
-            uploads: Stream::new(context)?,
-            downloads: Stream::new(context)?,
+            lanes,
+            uploads,
+            downloads,
             pool: context.best_fit_buffer_pool(),
             cache: UploadCache::new((info.total_memory / 16).min(1 << 30)),
             profiler: Profiler::default(),

@@ -188,8 +188,8 @@ impl Pending {
         destination: Option<&CudaBatchDestination>,
     ) -> Result<Self> {
         let sizes: Vec<_> = plans.iter().map(|plan| plan.borrow().plan.coded_len()).collect();
-        Enqueuer::images(engine, destination, true, &sizes, |index| Ok(Image::Whole(plans[index].borrow())))?
-            .end()
+        let image = |index: usize| Ok(Image::Whole(plans[index].borrow()));
+        engine.within_memory(|caches| Enqueuer::images(engine, destination, caches, &sizes, image)?.end())
     }
 
     /// Queues a batch, which is planned as the device works.
@@ -204,12 +204,14 @@ impl Pending {
                 Image::Pasted(pasted, warnings) => Image::Pasted(pasted, warnings),
             })
         };
-        let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;
-        if enqueuer.whereabouts.iter().any(|image| matches!(image, Whereabouts::Pasted(_))) {
-            let tiles = batch.tiles(enqueuer.outcomes.iter().map(Result::is_ok).collect())?;
-            enqueuer.tiles(&tiles)?;
-        }
-        enqueuer.end()
+        engine.within_memory(|_| {
+            let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;
+            if enqueuer.whereabouts.iter().any(|image| matches!(image, Whereabouts::Pasted(_))) {
+                let tiles = batch.tiles(enqueuer.outcomes.iter().map(Result::is_ok).collect())?;
+                enqueuer.tiles(&tiles)?;
+            }
+            enqueuer.end()
+        })
     }
 
     fn last_transfer(&self) -> &Transfer<u32> {

@@ -20,7 +20,11 @@ use wavelith_gpu::{CudaDecodePlan, CudaDecoderSession};
 /// A session in a context of its own, so that its counters are the test's alone.
 fn session() -> CudaDecoderSession {
     cuda_sim::select();
-    CudaDecoderSession::from_context(&CudaContext::new(&Device::new(0).unwrap()).unwrap()).unwrap()
+    let session =
+        CudaDecoderSession::from_context(&CudaContext::new(&Device::new(0).unwrap()).unwrap()).unwrap();
+    // Nor may they depend on how busy the machine is.
+    session.set_idle_timeout(std::time::Duration::MAX);
+    session
 }
 
 /// The name and bytes of every image among the fixtures.

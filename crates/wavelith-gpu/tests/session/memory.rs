@@ -1,6 +1,10 @@
 //! Budgets, reuse and the upload cache.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use wavelith_core::DenseCudaBatchLayout;
+use wavelith_gpu::CudaBatchDestination;
 
 use super::*;
 
@@ -120,4 +124,86 @@ fn a_dense_batch_can_pass_4_gib() {
     for index in [0, count / 2, count - 1] {
         assert_exact(&session.readback_batch_image(&batch, index).unwrap(), &plan, "a large batch");
     }
+}
+
+#[test]
+fn a_codecs_kernels_are_loaded_on_first_use() {
+    let Some(sim) = cuda_sim::simulator() else { return };
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    alone.install(|| {
+        let loads = |calls: Vec<&str>| calls.iter().filter(|&&call| call == "cuModuleLoadDataEx").count();
+        let mut made = None;
+        assert_eq!(loads(sim.calls(|| made = Some(session()))), 1, "the kernels that all codecs share");
+        let session = made.unwrap();
+        let jxr = &fixtures().iter().find(|(name, _)| name.ends_with(".jxr")).unwrap().0;
+        let decode = |name| loads(sim.calls(|| drop(session.decode_to_host(&plan(name)).unwrap())));
+        assert_eq!(
+            [jxr, jxr, "ht-gray.j2c", "ht-gray.j2c"].map(|name| decode(name) > 0),
+            [true, false, true, false]
+        );
+    });
+}
+
+/// Decodes many copies of a plan into `out`, and checks some.
+fn fill(session: &CudaDecoderSession, out: &CudaBatchDestination) -> Result<()> {
+    let plans: Vec<_> = (0..out.layout().count()).map(|_| plan("ht-gray.j2c")).collect();
+    let batch = session.submit_batch_into(&plans, out.clone())?.wait()?.check()?;
+    for index in (0..plans.len()).step_by(7) {
+        assert_exact(&session.readback_batch_image(&batch, index)?, &plans[0], "within memory");
+    }
+    Ok(())
+}
+
+/// Memory of the caller's own for a batch.
+fn own_destination(session: &CudaDecoderSession, count: usize) -> CudaBatchDestination {
+    let layout = DenseCudaBatchLayout::new(plan("ht-gray.j2c").layout().clone(), count).unwrap();
+    CudaBatchDestination::new(session.context().allocate(layout.byte_len()).unwrap(), layout).unwrap()
+}
+
+#[test]
+fn a_batch_is_split_to_fit_the_free_memory_or_the_budget() {
+    const ROOM: usize = 1 << 20;
+    let Some(sim) = cuda_sim::simulator() else { return };
+    let two = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let session = session();
+    let (context, out) = (session.context(), own_destination(&session, 200));
+    let (raw, fill) = (context.as_raw().addr(), || two.install(|| fill(&session, &out)));
+    fill().unwrap();
+    assert!(session.scratch_bytes() > 4 * ROOM, "{}", session.scratch_bytes());
+
+    session.trim();
+    sim.leave_free(raw, 1000);
+    assert_eq!(fill().unwrap_err().kind(), wavelith_core::ErrorKind::OutOfMemory);
+    sim.leave_free(raw, ROOM);
+    fill().unwrap();
+    sim.leave_free(raw, usize::MAX);
+    fill().unwrap();
+    assert!(session.scratch_bytes() > 4 * ROOM, "the waves grow again once there is room");
+
+    session.set_memory_budget(2 * ROOM);
+    fill().unwrap();
+    assert!((1..=2 * ROOM).contains(&session.held_bytes()), "{}", session.held_bytes());
+}
+
+#[test]
+fn memory_is_freed_on_request_and_when_it_lies_idle() {
+    let session = session();
+    session.set_idle_timeout(Duration::MAX);
+    let cached = plan("ht-gray.j2c");
+    let kept = session.submit(&cached).unwrap().wait().unwrap();
+    fill(&session, &own_destination(&session, 8)).unwrap();
+    assert!(
+        session.held_bytes() > session.scratch_bytes() && session.upload_cache_diagnostics().entries == 1
+    );
+    session.trim();
+    assert_eq!(session.held_bytes(), 0);
+    assert_exact(&session.readback(&kept).unwrap(), &cached, "a result outlives a trim");
+
+    let becomes_empty = || (0..3000).any(|_| (sleep(Duration::from_millis(10)), session.held_bytes()).1 == 0);
+    fill(&session, &own_destination(&session, 8)).unwrap();
+    assert!(session.held_bytes() > 0);
+    session.set_idle_timeout(Duration::from_millis(5));
+    assert!(becomes_empty());
+    drop(kept);
+    assert!(becomes_empty(), "a result that is dropped later is freed too");
 }

@@ -165,3 +165,24 @@ fn submitting_tiled_items_and_paths_neither_waits_nor_downloads() {
         assert_eq!(image.as_bytes(), CPU.decode(item, &PLAIN).unwrap().as_bytes());
     }
 }
+
+#[test]
+fn an_image_gives_up_its_samples_without_a_copy() {
+    let image = CPU.decode(&path("ct.dcm"), &PLAIN).unwrap();
+    assert_eq!(image.clone().into_samples::<u16>().unwrap_err().kind(), ErrorKind::InvalidArgument);
+    let (address, expected) = (image.as_bytes().as_ptr().addr(), image.samples::<i16>().unwrap().to_vec());
+    let samples = image.into_samples::<i16>().unwrap();
+    assert_eq!((samples.as_ptr().addr(), samples), (address, expected));
+}
+
+#[test]
+fn a_budget_that_is_set_before_the_gpu_starts_holds() {
+    cuda_sim::select();
+    let decoder = Decoder::new(Device::Auto).unwrap();
+    decoder.set_memory_budget(8 << 20);
+    assert_eq!(decoder.session().unwrap().upload_cache_diagnostics().budget, 1 << 20);
+    decoder.submit_batch(&[(&path("j2k/rgb.jp2")).into()], &PLAIN).unwrap().wait().unwrap();
+    assert!(decoder.held_bytes() > 0);
+    decoder.trim();
+    assert_eq!(decoder.held_bytes(), 0);
+}
