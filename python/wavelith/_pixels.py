@@ -14,7 +14,6 @@ from ._interop import DLPACK_CPU, DLPACK_CUDA, DLPACK_VERSION
 from ._items import ItemLike, Patches, Stack, path_of
 
 NO_ORDERING = -1
-RAGGED = "the raw components differ in size: take them from Decoder.decode(...).components()"
 
 
 class Labels(NamedTuple):
@@ -99,7 +98,7 @@ class Pixels:
         if self._part is not None:
             return self._part[1:]
         if (axes := self._decoded.axes) is None:
-            raise ValueError(RAGGED)
+            raise ValueError("the raw components differ in size: take them from Decoder.decode(...).components()")
         return tuple(axes[0][self._own_axes]), tuple(axes[1][self._own_axes])
 
     @property
@@ -217,14 +216,16 @@ class Pixels:
         there = here if dl_device is None else tuple(dl_device)
         if there != here and (there != (DLPACK_CPU, 0) or copy is False):
             raise BufferError(f"pixels on {self.device} cannot be given to DLPack device {there}")
-        if self._decoded.axes is None:
-            raise BufferError(RAGGED)
+        try:
+            shape, strides = self._axes()
+        except ValueError as error:
+            raise BufferError(str(error)) from None
         if self._on_gpu is None and stream not in (None, NO_ORDERING):
             raise ValueError(f"pixels in host memory take no stream, and were given {stream!r}")
         if self._on_gpu is not None and there == here:
             versioned = max_version is not None and max_version[0] >= DLPACK_VERSION[0]
             memory = self._on_gpu.copy() if copy else self._on_gpu
-            capsule = memory.capsule(self.dtype, *self._axes(), stream, versioned)
+            capsule = memory.capsule(self.dtype, shape, strides, stream, versioned)
         else:
             array = self._stored().copy() if copy and there == here else self._stored()
             try:
