@@ -43,8 +43,8 @@ def test_the_limit_is_for_a_whole_stack():
 def test_errors_name_the_file(tmp_path):
     with pytest.raises(OSError, match="absent.dcm: No such file"):
         wavelith.imread(tmp_path / "absent.dcm")
-    with pytest.raises(wavelith.DecodeError, match="rle.dcm: ") as raised:
-        wavelith.imread(CONTAINERS / "rle.dcm")
+    with pytest.raises(wavelith.DecodeError, match="video.dcm.*H.264") as raised:
+        wavelith.imread(CONTAINERS / "../dicom/video.dcm")
     assert raised.value.kind == "unsupported"
     with pytest.raises(ValueError, match="slide.svs: there is no level 5"):
         wavelith.imread(SLIDE_PATH, level=5)

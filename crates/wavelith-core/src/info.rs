@@ -28,11 +28,13 @@ pub enum Codec {
     Deflate,
     /// Zstandard (RFC 8878).
     Zstd,
+    /// No frame could be read, so only the container describes the image.
+    Unknown,
 }
 
 impl Codec {
     /// The name for programs, as in Python: `jpeg2000`, `htj2k`, `jpegxr`, `jpeg`, `jpegls`, `rle`,
-    /// `packbits`, `lzw`, `deflate`, `zstd` or `uncompressed`.
+    /// `packbits`, `lzw`, `deflate`, `zstd`, `uncompressed` or `unknown`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Jpeg2000 => "jpeg2000",
@@ -46,6 +48,7 @@ impl Codec {
             Self::Deflate => "deflate",
             Self::Zstd => "zstd",
             Self::Uncompressed => "uncompressed",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -64,6 +67,7 @@ impl std::fmt::Display for Codec {
             Self::Deflate => "deflate",
             Self::Zstd => "zstd",
             Self::Uncompressed => "uncompressed",
+            Self::Unknown => "unknown",
         })
     }
 }

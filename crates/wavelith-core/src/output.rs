@@ -17,6 +17,8 @@ pub struct Declared {
     pub colour: DeclaredColour,
     /// The integer type to deliver. Where its sign is not the codestream's, the bits are kept.
     pub sample_type: Option<SampleType>,
+    /// The low bits that hold the value, where lossless JPEG may have coded more.
+    pub bits_stored: Option<u8>,
 }
 
 impl Declared {

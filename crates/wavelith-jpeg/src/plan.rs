@@ -52,8 +52,10 @@ pub struct Conversion {
     pub ycc: Option<Ycc>,
     /// Those three are then taken from the greatest value, which makes CMYK of YCCK.
     pub inverts: bool,
-    /// Each word is shifted left and then right by this much, which extends a declared sign.
+    /// Each word is shifted left and then right by this much, which drops unused bits and extends a declared sign.
     pub sign_shift: u32,
+    /// Whether the shift to the right brings in the sign, or zeros.
+    pub is_signed: bool,
 }
 
 /// A JPEG image with everything settled that can be known from its headers.
@@ -116,7 +118,9 @@ impl<'a> Plan<'a> {
             let decision = colours.decide(options.colour)?;
             warnings.extend(decision.warning.map(str::to_owned));
             let is_ycck = colours.transformed && options.colour == Colour::Auto;
-            (native, Conversion::new(frame.precision, decision.to_rgb, is_ycck, native))
+            // Lossy samples may overshoot their bits, and would wrap round.
+            let bits = declared.bits_stored.filter(|_| frame.process == Process::Lossless && !decision.to_rgb);
+            (native, Conversion::new(frame.precision, bits, decision.to_rgb, is_ycck, native))
         };
         Ok(Self {
             output: Output::new(native, &sizes[..frame.components], options)?,
@@ -333,12 +337,15 @@ impl Component {
 }
 
 impl Conversion {
-    fn new(precision: u8, to_rgb: bool, is_ycck: bool, native: SampleType) -> Self {
+    fn new(precision: u8, bits_stored: Option<u8>, to_rgb: bool, is_ycck: bool, native: SampleType) -> Self {
+        let bits = bits_stored.unwrap_or(precision);
+        let is_signed = native.is_signed() && bits <= precision;
         let ycc = Ycc { neutral: 1 << (precision - 1), range: (0, (1 << precision) - 1) };
         Self {
             ycc: (to_rgb || is_ycck).then_some(ycc),
             inverts: is_ycck,
-            sign_shift: if native.is_signed() { 32 - u32::from(precision) } else { 0 },
+            sign_shift: if is_signed || bits < precision { 32 - u32::from(bits) } else { 0 },
+            is_signed,
         }
     }
 }

@@ -77,7 +77,7 @@ fn a_container_can_change_the_sign_and_the_colours() {
     ];
     let planned = cases.map(|(name, colour, sample_type)| {
         let mut frame = Frame::plain(fixture(name));
-        frame.coding.declared = Declared { colour, sample_type };
+        frame.coding.declared = Declared { colour, sample_type, bits_stored: None };
         let plan = wavelith_codecs::Plan::new(frame, &DecodeOptions::new()).unwrap();
         (name.to_owned(), wavelith_gpu::plan::wrap(plan))
     });

@@ -58,7 +58,7 @@ impl<'a> Store<'a> {
 
     #[inline(always)]
     fn make_words<S: Simd, const N: usize>(&mut self, simd: S, lines: [&[u16]; N], len: usize) {
-        let Conversion { ycc, inverts, sign_shift } = self.conversion;
+        let Conversion { ycc, inverts, sign_shift, is_signed } = self.conversion;
         let converted = if ycc.is_some() { 3 } else { 0 };
         for (words, line) in self.words.iter_mut().zip(lines).skip(converted) {
             words[..len].iter_mut().zip(line).for_each(|(word, &sample)| *word = sample.into());
@@ -86,8 +86,9 @@ impl<'a> Store<'a> {
             }
         }
         if sign_shift > 0 {
+            let mask = if is_signed { -1 } else { (u32::MAX >> sign_shift).cast_signed() };
             for words in &mut self.words[..N] {
-                words[..len].iter_mut().for_each(|word| *word = *word << sign_shift >> sign_shift);
+                words[..len].iter_mut().for_each(|word| *word = (*word << sign_shift >> sign_shift) & mask);
             }
         }
     }

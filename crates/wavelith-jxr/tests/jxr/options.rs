@@ -126,7 +126,7 @@ fn planes_and_scaling_cover_a_separate_alpha_channel() {
 fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
     let colours = |name, colour, tag| {
         let (options, declared) =
-            (DecodeOptions::new().with_colour(colour), Declared { colour: tag, sample_type: None });
+            (DecodeOptions::new().with_colour(colour), Declared { colour: tag, ..Declared::default() });
         run(&Plan::new(read(name).into(), &options, declared).unwrap()).unwrap().as_bytes().to_vec()
     };
     let converted = |stored: &[u8]| -> Vec<u8> {
@@ -152,7 +152,7 @@ fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
 #[test]
 fn a_declared_sign_keeps_the_bits() {
     let (bytes, declared) =
-        (read("gray16_lossless.jxr"), Declared { colour: NotStated, sample_type: Some(SampleType::I16) });
+        (read("gray16_lossless.jxr"), Declared { colour: NotStated, sample_type: Some(SampleType::I16), bits_stored: None });
     let plain = decode(&bytes, &DecodeOptions::new()).unwrap();
     let options = DecodeOptions::new().with_sample_type(SampleType::F32);
     let floats = run(&Plan::new(bytes.into(), &options, declared).unwrap()).unwrap();

@@ -118,15 +118,6 @@ fn metadata_is_exposed() {
 }
 
 #[test]
-fn other_compressions_are_refused_by_name() {
-    let refusal = |name| wavelith::open(path(name)).unwrap_err();
-    for (error, word) in [(refusal("rle.dcm"), "RLE")] {
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.to_string().contains(word), "{error}");
-    }
-}
-
-#[test]
 fn choices_that_do_not_exist_are_named() {
     let (stack, slide) = (open("stack_basic_table.dcm"), open("slide.svs"));
     let cases = [

@@ -190,7 +190,7 @@ impl<'p> Tasks<'p> {
             reduce: plan.reduce(),
             up: down + u16::from(point_transform),
             down,
-            is_signed: (conversion.sign_shift > 0).into(),
+            is_signed: conversion.is_signed.into(),
         };
         self.rows.push(task);
     }
