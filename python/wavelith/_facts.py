@@ -53,7 +53,10 @@ class Info:
     format: str
     """`plain`, `dicom`, `tiff` or `czi`."""
     codec: str
-    """`jpeg2000`, `htj2k`, `jpegxr`, `jpeg`, `jpegls`, `rle`, `packbits`, `lzw`, `deflate`, `zstd`, `uncompressed`."""
+    """`jpeg2000`, `htj2k`, `jpegxr`, `jpeg`, `jpegls`, `rle`, `packbits`, `lzw`, `deflate`, `zstd`, `uncompressed`.
+
+    It is `unknown` if no frame can be read. Then only the container describes the picture.
+    """
     width: int
     height: int
     channels: int
@@ -69,3 +72,5 @@ class Info:
     max_reduce: int
     details: tuple[tuple[str, str], ...]
     """Names and values for people to read. They may change between releases."""
+    obstacle: str | None = None
+    """Why it cannot be decoded, if the headers already tell."""

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_core::coding::Frame;
-use wavelith_core::{Error, ErrorKind, Result, ensure};
+use wavelith_core::{Error, ErrorKind, Result, SampleType, ensure};
 
 use crate::frames::{FrameTable, Located, WholeFile};
 use crate::placement::{self, Placement};
@@ -122,6 +122,12 @@ impl Level {
     #[doc(hidden)]
     pub fn is_untiled(&self) -> bool {
         matches!(self.placement, Placement::Untiled)
+    }
+
+    /// The channels and type of the samples according to the container, even if no frame can be read.
+    #[doc(hidden)]
+    pub fn stated_pixel(&self) -> Option<(usize, SampleType)> {
+        self.frames.stated().map(|stated| (stated.channels, stated.sample_type))
     }
 
     /// Names a frame for a message, as in `tile 3`.

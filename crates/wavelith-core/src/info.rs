@@ -187,6 +187,8 @@ pub struct ImageInfo {
     /// Further facts for people, as names and values. They may change between releases, and values
     /// may hold any text from the file.
     pub details: Vec<(&'static str, String)>,
+    /// Why it cannot be decoded, if the headers already tell.
+    pub obstacle: Option<crate::Error>,
 }
 
 impl ImageInfo {
@@ -204,6 +206,7 @@ impl ImageInfo {
             icc_profile: None,
             max_reduce: 0,
             details: Vec::new(),
+            obstacle: None,
         }
     }
 }

@@ -30,18 +30,24 @@ pub struct Frame {
     pub components: usize,
     /// Each component's columns and rows of blocks in an MCU, 1 to 4 each. A lone one has `[1, 1]`.
     pub sampling: [[usize; 2]; MAX_COMPONENTS],
+    is_arithmetic: bool,
     pub(crate) names: [u8; MAX_COMPONENTS],
     pub(crate) quantiser_slots: [u8; MAX_COMPONENTS],
 }
 
 impl Frame {
+    /// Fails for a frame that can only be described.
+    pub(crate) fn check_supported(&self) -> Result<()> {
+        ensure!(!self.is_arithmetic, Unsupported, "JPEG with arithmetic coding is not supported");
+        Ok(())
+    }
+
     /// Reads the segment of a marker that starts a frame.
     pub(crate) fn read(marker: u8, body: &[u8]) -> Result<Self> {
         let process = match marker {
-            0xC0 | 0xC1 => Process::Sequential,
-            0xC2 => Process::Progressive,
-            0xC3 => Process::Lossless,
-            0xC9..=0xCB => bail!(Unsupported, "JPEG with arithmetic coding is not supported"),
+            0xC0 | 0xC1 | 0xC9 => Process::Sequential,
+            0xC2 | 0xCA => Process::Progressive,
+            0xC3 | 0xCB => Process::Lossless,
             0xF7 => bail!(Unsupported, "the data is JPEG-LS, not JPEG"),
             _ => bail!(Unsupported, "hierarchical JPEG is not supported"),
         };
@@ -70,6 +76,7 @@ impl Frame {
         ensure!(size[1] > 0, Unsupported, "JPEG that leaves its height to a DNL marker is not supported");
 
         let mut frame = Self {
+            is_arithmetic: marker >= 0xC9,
             process,
             precision,
             size,

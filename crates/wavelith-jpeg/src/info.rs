@@ -17,6 +17,7 @@ pub fn info(bytes: &[u8], coding: &Coding) -> Result<ImageInfo> {
         .map(|[width, height]| ComponentInfo::new(width as u32, height as u32, frame.precision, false))
         .collect();
     info.icc_profile = headers.icc_profile();
+    info.obstacle = frame.check_supported().err();
     info.max_reduce = MAX_REDUCE;
 
     let factors = frame.sampling[..frame.components].iter().map(|[across, down]| format!("{across}x{down}"));

@@ -91,6 +91,7 @@ impl<'a> Plan<'a> {
         );
         let mut headers = Headers::read(&bytes, shared_tables.as_deref().unwrap_or_default())?;
         let frame = headers.frame;
+        frame.check_supported()?;
         let colours = headers.colour_evidence(declared.colour);
         let scans = headers.scans()?;
         if let Some(error) = scans.damage.as_ref().filter(|_| !options.lenient) {

@@ -48,6 +48,7 @@ struct Info<'py> {
     icc_profile: Option<Bound<'py, PyBytes>>,
     max_reduce: u8,
     details: Vec<(&'static str, String)>,
+    obstacle: Option<String>,
 }
 
 #[pyclass(frozen, module = "wavelith._native")]
@@ -178,6 +179,7 @@ impl File {
             icc_profile: info.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
             max_reduce: info.max_reduce,
             details: info.details.clone(),
+            obstacle: info.obstacle.as_ref().map(ToString::to_string),
         })
     }
 }

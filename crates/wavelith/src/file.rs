@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
 use wavelith_core::coding::Frame;
 use wavelith_core::{
-    Backend, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail,
+    Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail,
     ensure, error,
 };
 
@@ -26,6 +26,8 @@ pub(crate) struct Opened<'a> {
     pub scenes: OnceLock<Vec<usize>>,
     /// For each series, what its first sound frame says.
     infos: Vec<OnceLock<ImageInfo>>,
+    /// For each series without a sound frame, what the container says.
+    stated_infos: Vec<OnceLock<Box<ImageInfo>>>,
     to_srgb: Vec<OnceLock<Result<ToSrgb>>>,
     /// [`Plan::cpu_rate`](wavelith_codecs::Plan::cpu_rate) of the first frame that was asked.
     pub cpu_rate: OnceLock<f64>,
@@ -65,6 +67,7 @@ impl<'a> Opened<'a> {
     fn holding(container: Container<'a>) -> Self {
         let infos = vec![OnceLock::new(); container.series.len()];
         Self {
+            stated_infos: vec![OnceLock::new(); infos.len()],
             to_srgb: vec![OnceLock::new(); infos.len()],
             container,
             infos,
@@ -120,6 +123,19 @@ impl<'a> Opened<'a> {
         }
         info.icc_profile = self.container.metadata(series).icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
+    }
+
+    /// What the container says of a series that `obstacle` keeps from being decoded.
+    fn stated_info(&self, series: usize, obstacle: Error) -> Result<&ImageInfo> {
+        let level = &self.container.series[series].levels[0];
+        let is_lasting = !matches!(obstacle.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
+        let Some((channels, sample_type)) = level.stated_pixel().filter(|_| is_lasting) else { return Err(obstacle) };
+        Ok(self.stated_infos[series].get_or_init(|| {
+            let mut info = ImageInfo::new(Codec::Unknown, level.width(), level.height(), channels, sample_type);
+            info.icc_profile = self.container.metadata(series).icc_profile.clone();
+            info.obstacle = Some(obstacle);
+            Box::new(info)
+        }))
     }
 
     /// The largest reduction that a level's first frame allows. Small levels often allow fewer.
@@ -220,8 +236,10 @@ impl ImageFile {
     }
 
     /// The size of level 0, with the coding, channels and components of its first sound frame.
+    ///
+    /// If there is none, it has what the container states, and [`obstacle`](ImageInfo::obstacle) says why.
     pub fn info(&self) -> Result<&ImageInfo> {
-        self.opened.info(self.series)
+        self.opened.info(self.series).or_else(|obstacle| self.opened.stated_info(self.series, obstacle))
     }
 
     /// The number of series in the file.

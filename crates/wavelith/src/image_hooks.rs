@@ -55,6 +55,7 @@ impl Hook {
         reader.read_to_end(&mut bytes)?;
         let file = ImageFile::from_bytes(bytes)?;
         let info = file.info()?.clone();
+        info.obstacle.clone().map_or(Ok(()), Err)?;
         let (kind, channels) = (info.sample_type, info.channels);
         let space = info.colour_space;
         ensure!(

@@ -107,9 +107,6 @@ pub(super) fn open<'a>(source: Source<'a>, _: &[u8]) -> Result<Container<'a>> {
     let directory = Arc::new(Directory::read(&source)?);
     let subblocks = &directory.subblocks;
     ensure!(!subblocks.is_empty(), Corrupt, "the CZI file has no subblocks");
-    if subblocks.iter().all(|subblock| subblock.compression().is_err()) {
-        subblocks[0].compression()?;
-    }
     let mut groups = BTreeMap::<_, Vec<usize>>::new();
     for (index, subblock) in subblocks.iter().enumerate() {
         groups.entry((subblock.scene, subblock.pixel_type)).or_default().push(index);

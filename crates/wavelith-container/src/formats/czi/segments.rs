@@ -193,6 +193,11 @@ impl FrameTable for Directory {
         "subblock"
     }
 
+    fn stated(&self) -> Option<SampleLayout> {
+        let first = self.subblocks.first()?;
+        first.samples().ok().filter(|_| self.subblocks.iter().all(|other| other.pixel_type == first.pixel_type))
+    }
+
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
         let subblock = &self.subblocks[index];
         let compression = subblock.compression()?;

@@ -113,6 +113,15 @@ fn sample_type(format: u64, bits: u64) -> Result<SampleType> {
     Ok(found)
 }
 
+/// The size, channels and type of a tile or strip, as far as the tags tell without the compression.
+pub(super) fn stated(source: &Source, directory: &Directory, pixel: Pixel, size: (u32, u32)) -> Result<SampleLayout> {
+    let format = directory.number(source, tag::SAMPLE_FORMAT)?;
+    let is_complex = matches!(format, Some(FORMAT_COMPLEX_INTEGER | FORMAT_COMPLEX_FLOAT));
+    ensure!(!is_complex, Unsupported, "complex samples have no type");
+    let sample_type = sample_type(format.unwrap_or(FORMAT_UNSIGNED).into(), pixel.bits.unwrap_or(1).into())?;
+    Ok(SampleLayout::new(size.0, size.1, (pixel.samples / pixel.planes) as usize, sample_type))
+}
+
 /// How the samples lie once they are decompressed.
 fn samples(source: &Source, directory: &Directory, pixel: Pixel, size: (u32, u32)) -> Result<SampleLayout> {
     let number = |tag| directory.number(source, tag);

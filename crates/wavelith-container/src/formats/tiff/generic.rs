@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use wavelith_core::{Result, ensure};
+use wavelith_core::{ErrorKind, Result, ensure};
 
 use super::page::Page;
 use crate::model::{Listed, MAX_LEVELS};
@@ -111,10 +111,11 @@ pub(super) fn sort(pyramids: &mut [Pyramid]) {
     pyramids.sort_by_key(|levels| (levels[0].rank, levels[0].number));
 }
 
-/// A series for each picture, in the order of [`sort`]. Fails if none can be decoded.
+/// A series for each picture, in the order of [`sort`]. Fails if all are damaged.
 pub(super) fn series(mut pyramids: Vec<Pyramid>) -> Result<Vec<Series>> {
     sort(&mut pyramids);
-    if pyramids.iter().all(|levels| levels[0].tiles.lists.is_err()) {
+    let is_damaged = |page: &Page| page.tiles.lists.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unsupported);
+    if pyramids.iter().all(|levels| is_damaged(&levels[0])) {
         pyramids[0][0].tiles.lists.clone()?;
     }
     Ok(pyramids.into_iter().map(one_series).collect())

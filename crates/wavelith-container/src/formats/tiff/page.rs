@@ -211,6 +211,7 @@ impl Page {
         self.pixel = Some(pixel);
         self.size = (width, height);
         self.tiles = tiles;
+        self.tiles.stated = coding::stated(source, directory, pixel, size).ok();
         Ok(pixel)
     }
 

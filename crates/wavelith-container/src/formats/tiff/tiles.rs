@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use wavelith_core::coding::{Coding, Compression};
+use wavelith_core::coding::{Coding, Compression, SampleLayout};
 use wavelith_core::{Error, Result, ensure, error};
 
 use super::directory::{Directory, Values};
@@ -55,6 +55,8 @@ pub(super) struct Tiles {
     /// Or why the page cannot be decoded. The other pages still can.
     pub lists: Result<Lists>,
     pub tones: ToneTags,
+    /// The samples according to the tags, whatever the compression is.
+    pub stated: Option<SampleLayout>,
     /// The columns and rows of tiles that are stored for a plane.
     stored: (usize, usize),
     /// Those of the level, which are numbered as its frames.
@@ -75,6 +77,7 @@ impl Tiles {
             coding: Coding::default(),
             lists: Err(error!(Corrupt, "it has no tiles")),
             tones,
+            stated: None,
             stored,
             shown: stored,
             planes: planes as usize,
@@ -121,6 +124,10 @@ impl FrameTable for Tiles {
 
     fn noun(&self) -> &'static str {
         if self.tiled { "tile" } else { "strip" }
+    }
+
+    fn stated(&self) -> Option<SampleLayout> {
+        self.stated
     }
 
     fn tones(&self, source: &Source, _: usize) -> Result<Tones> {
