@@ -32,11 +32,11 @@ def test_ybr_becomes_rgb(decoder):
 
 
 def test_a_folder_is_a_volume_that_pickles(decoder):
-    file = pickle.loads(pickle.dumps(wavelith.open(DICOM / "stack", series=0)))
+    file = pickle.loads(pickle.dumps(wavelith.open(DICOM / "stack", scene=0)))
     same(wavelith.imread(file, decoder=decoder), VOLUME)
     assert (file.format, file.metadata.spacing, file.metadata.windows) == ("dicom", (0.25, 0.5, 2.5), ((40, 400),))
     same(np.array(file.metadata.affine) @ [4, 2, 3, 1], np.array([2.5, 21, 29, 1]))
-    film = wavelith.open(DICOM / "stack", series=2).metadata
+    film = wavelith.open(DICOM / "stack", scene=2).metadata
     assert (film.spacing, film.affine, film.windows) == (None, None, None)
 
 
@@ -52,7 +52,27 @@ def write_slices(folder, depths):
 def test_repeated_positions_are_volumes(tmp_path):
     write_slices(tmp_path, [2, 2, 0, 0, 1, 1])
     assert wavelith.imread(tmp_path)[:, 0, 0].tolist() == [2, 4, 0, 3, 5, 1]
-    assert wavelith.open(tmp_path).metadata.spacing[2] == 1
+    file = wavelith.open(tmp_path)
+    assert (file.axes, file.metadata.spacing[2]) == ({"T": 2, "Z": 3}, 1)
+
+
+def test_uneven_slices_warn_once(tmp_path):
+    write_slices(tmp_path, [0, 1, 3])
+    with pytest.warns(wavelith.DecodeWarning, match="unevenly spaced, from 1.000 to 2.000 mm") as caught:
+        wavelith.open(tmp_path).read()
+    assert len(caught) == 1
+
+
+def test_each_slice_has_its_own_rescale(decoder):
+    with pytest.warns(wavelith.DecodeWarning, match="3 scenes; choose with scene="):
+        volume = wavelith.open(DICOM / "stack").read(decoder=decoder, rescale=True)
+    same(volume, (VOLUME - np.arange(4)[:, None, None]).astype("float32"))
+
+
+def test_info_describes_a_video():
+    info = wavelith.info(DICOM / "video.dcm")
+    assert (info.codec, info.width, info.height, info.channels, info.planes) == ("unknown", 21, 13, 3, 30)
+    assert "H.264" in info.obstacle
 
 
 def test_more_slices_than_descriptors(tmp_path):
@@ -77,6 +97,8 @@ def test_other_entries_are_passed_over_and_damaged_ones_named(tmp_path):
     file = wavelith.open(tmp_path)
     assert file.planes == 2
     assert ": 2: the file is truncated" in file.damage
+    with pytest.warns(wavelith.DecodeWarning, match=": 2: the file is truncated"):
+        file.read()
     os.truncate(tmp_path / "1", (tmp_path / "1").stat().st_size - 9)
     with pytest.raises(wavelith.DecodeError, match="frame 1: 1: the file is truncated"):
         wavelith.imread(tmp_path)

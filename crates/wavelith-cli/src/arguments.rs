@@ -47,6 +47,9 @@ pub enum Command {
         /// Print a JSON array with an object for each file
         #[arg(long)]
         json: bool,
+        /// Describe this scene. A folder of DICOM files is then one input
+        #[arg(long, value_name = "K")]
+        scene: Option<usize>,
     },
     /// List the devices that can decode
     Devices {

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
-use wavelith::{Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Result};
+use wavelith::{
+    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, Item, Result,
+};
 
 use crate::Stop;
 use crate::arguments::Decode;
@@ -27,6 +29,9 @@ const BATCH_PLANES: usize = 4096;
 const MAX_WRITERS: usize = GROUP_FILES;
 /// Warnings shown for one file.
 const MAX_WARNINGS: usize = 10;
+
+const NEEDS_FOLDER: &str =
+    "several inputs need a folder as output; end its name with /, or choose a DICOM folder's --scene";
 
 /// One input, open and with an output of its own.
 struct Task<'a> {
@@ -67,8 +72,10 @@ impl<'a> Names<'a> {
         if is_standard_output(output) && std::io::stdout().is_terminal() {
             return Err(usage("standard output is a terminal; send it to a file or a pipe"));
         }
-        if !into_folder && (arguments.files.len() > 1 || arguments.files[0].is_dir()) {
-            return Err(usage("several inputs need a folder as output; end its name with /"));
+        if !into_folder
+            && (arguments.files.len() > 1 || (arguments.files[0].is_dir() && arguments.scene.is_none()))
+        {
+            return Err(usage(NEEDS_FOLDER));
         }
         let format = match (arguments.format, OutputFormat::of(output)) {
             (chosen, _) if into_folder => chosen.unwrap_or(OutputFormat::Tiff),
@@ -103,6 +110,14 @@ impl<'a> Names<'a> {
         };
         let paths = inputs.iter().map(|input| &input.path).filter(at_risk);
         self.inputs_at_risk = paths.filter_map(|path| path.canonicalize().ok()).collect();
+        // The DICOM files of a folder that is one input are inputs too.
+        let is_member = |output: &PathBuf| {
+            output.parent().is_some_and(|folder| self.inputs_at_risk.contains(folder))
+                && output.is_file()
+                && wavelith::open(output).is_ok_and(|file| file.format() == Format::Dicom)
+        };
+        let member = self.output.canonicalize().ok().filter(is_member);
+        self.inputs_at_risk.extend(member);
     }
 
     fn claim(&mut self, input: &'a Input) -> Result<PathBuf> {
@@ -150,7 +165,9 @@ impl<'a> Run<'a> {
             self.about_bytes(&file)?
         };
         let output = names.claim(input)?;
-        let is_picture = |other: ImageFile| other.scene_index().is_some() && other.info().is_ok();
+        let is_picture = |other: ImageFile| {
+            other.scene_index().is_some() && other.info().is_ok_and(|info| info.obstacle.is_none())
+        };
         let has_others =
             || (1..file.series_count().min(8)).any(|index| file.series(index).is_ok_and(is_picture));
         let path = &input.path;
@@ -274,8 +291,11 @@ impl<'a> Run<'a> {
 pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
     let mut names = Names::new(arguments)?;
     let decoder = arguments.machine.with_threads(Decoder::new(arguments.machine.device)?);
-    let inputs = inputs::without_previews(inputs::list(&arguments.files, report));
+    let inputs = inputs::without_previews(inputs::list_for_scene(&arguments.files, arguments.scene, report));
     let inputs = inputs::without_namesakes(inputs, |path| names.is_earlier_output(path));
+    if !names.into_folder && inputs.iter().any(Input::is_from_folder) {
+        return Err(Stop::Usage(format!("{}: {NEEDS_FOLDER}", arguments.output.display())));
+    }
     if names.into_folder {
         let made = std::fs::create_dir_all(&arguments.output);
         made.map_err(|error| Error::from(error).context(arguments.output.display()))?;

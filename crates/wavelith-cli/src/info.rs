@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use wavelith::{ColourSpace, ComponentInfo, Format, ImageFile, ImageInfo, Level, Result};
+use wavelith::{
+    Codec, ColourSpace, ComponentInfo, Error, ErrorKind, Format, ImageFile, ImageInfo, Level, Result,
+};
 
 use crate::report::{self, Report, print, printable};
 use crate::{Stop, inputs};
@@ -66,6 +68,7 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "file": path.to_string_lossy(),
         "format": file.format().name(),
         "codec": info.codec.name(),
+        "obstacle": info.obstacle.as_ref().map(Error::message),
         "width": info.width,
         "height": info.height,
         "channels": info.channels,
@@ -108,10 +111,13 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
         lines.push(format!("  {:<17} {}", printable(name), printable(cut.unwrap_or(value))));
     };
     let contained = file.format() != Format::Plain;
-    row(
-        "format",
-        if contained { format!("{} in {}", info.codec, file.format()) } else { info.codec.to_string() },
-    );
+    let format = match info.codec {
+        Codec::Unknown => file.format().to_string(),
+        codec if contained => format!("{codec} in {}", file.format()),
+        codec => codec.to_string(),
+    };
+    row("format", format);
+    info.obstacle.iter().for_each(|obstacle| row("cannot be decoded", obstacle.to_string()));
     row("size", format!("{} x {}", info.width, info.height));
     row("pixels", format!("{} channel(s) of {}", info.channels, info.sample_type));
     if info.colour_space != ColourSpace::Unknown {
@@ -125,11 +131,14 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
         let ComponentInfo { width, height, bits, signed, .. } = run[0];
         format!("{} of {width} x {height} at {bits} bits{}", run.len(), if signed { " signed" } else { "" })
     };
-    row("components", listed(runs().map(run), runs().count()));
-    row("--reduce", format!("up to {}", info.max_reduce));
+    if info.codec != Codec::Unknown {
+        row("components", listed(runs().map(run), runs().count()));
+        row("--reduce", format!("up to {}", info.max_reduce));
+    }
     for (index, series) in all_series(file).enumerate().take(if contained { MAX_LISTED } else { 0 }) {
         if file.series_count() > 1 {
-            let obstacle = series.info().err().map(|error| format!(", cannot be decoded: {error}"));
+            let obstacle = series.info().map_or_else(Some, |info| info.obstacle.clone());
+            let obstacle = obstacle.map(|error| format!(", cannot be decoded: {error}"));
             row(
                 &format!("series {index}"),
                 format!("{}{}", series.series_name(), obstacle.unwrap_or_default()),
@@ -198,14 +207,17 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
     lines.join("\n")
 }
 
-pub fn run(paths: &[PathBuf], json: bool, report: &Report) -> Result<(), Stop> {
-    let inputs = inputs::list(paths, report);
+pub fn run(paths: &[PathBuf], scene: Option<usize>, json: bool, report: &Report) -> Result<(), Stop> {
+    let inputs = inputs::list_for_scene(paths, scene, report);
     let mut described = inputs::open_each(&inputs, report).filter_map(|(input, file)| {
         let path = &input.path;
-        let describe =
-            |info| if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) };
+        let fail = |error: &Error| input.fail(report, error);
+        let file = file.choose(None, scene).inspect_err(fail).ok()?;
         file.damage().inspect(|damage| report.warn(path, damage));
-        file.info().map(describe).inspect_err(|error| input.fail(report, error)).ok()
+        let info = file.info().inspect_err(fail).ok()?;
+        // A kind of file that is not read is a fact to report, and a damaged one is a failure too.
+        info.obstacle.iter().filter(|obstacle| obstacle.kind() != ErrorKind::Unsupported).for_each(fail);
+        Some(if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) })
     });
     if !json {
         return described.try_for_each(print);

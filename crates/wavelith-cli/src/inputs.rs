@@ -126,6 +126,25 @@ pub fn list(paths: &[PathBuf], report: &Report) -> Vec<Input> {
     inputs
 }
 
+/// Like [`list`], but where a scene is chosen, a folder of DICOM files is one input.
+pub fn list_for_scene(paths: &[PathBuf], scene: Option<usize>, report: &Report) -> Vec<Input> {
+    // A folder without DICOM pictures fails with the system's own error.
+    let is_whole = |path: &Path| {
+        scene.is_some()
+            && path.is_dir()
+            && !wavelith::open(path).is_err_and(|error| error.raw_os_error().is_some())
+    };
+    let inputs = |path: &PathBuf| {
+        if !is_whole(path) {
+            return list(std::slice::from_ref(path), report);
+        }
+        // Its output is named after it, and `.` is no name.
+        let named = path.canonicalize().ok().filter(|_| path.file_name().is_none());
+        vec![Input { path: named.unwrap_or_else(|| path.clone()), folder: None }]
+    };
+    paths.iter().flat_map(inputs).collect()
+}
+
 /// Leaves out the files of folders for which `yields` holds, where a main image has the same stem.
 pub fn without_namesakes(inputs: Vec<Input>, yields: impl Fn(&Path) -> bool) -> Vec<Input> {
     let mut by_stem = HashMap::<_, Vec<&Input>>::new();

@@ -46,7 +46,7 @@ pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
     let report = Report::new();
     let outcome = match command {
         Command::Decode(arguments) => decode::run(&arguments, &report),
-        Command::Info { files, json } => info::run(&files, json, &report),
+        Command::Info { files, json, scene } => info::run(&files, scene, json, &report),
         Command::Devices { json } => devices::run(json),
         Command::Bench(arguments) => bench::run(&arguments, &report),
     };

@@ -120,7 +120,8 @@ impl<'a> Plan<'a> {
             warnings.extend(decision.warning.map(str::to_owned));
             let is_ycck = colours.transformed && options.colour == Colour::Auto;
             // Lossy samples may overshoot their bits, and would wrap round.
-            let bits = declared.bits_stored.filter(|_| frame.process == Process::Lossless && !decision.to_rgb);
+            let bits =
+                declared.bits_stored.filter(|_| frame.process == Process::Lossless && !decision.to_rgb);
             (native, Conversion::new(frame.precision, bits, decision.to_rgb, is_ycck, native))
         };
         Ok(Self {

@@ -129,9 +129,12 @@ impl<'a> Opened<'a> {
     fn stated_info(&self, series: usize, obstacle: Error) -> Result<&ImageInfo> {
         let level = &self.container.series[series].levels[0];
         let is_lasting = !matches!(obstacle.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
-        let Some((channels, sample_type)) = level.stated_pixel().filter(|_| is_lasting) else { return Err(obstacle) };
+        let Some((channels, sample_type)) = level.stated_pixel().filter(|_| is_lasting) else {
+            return Err(obstacle);
+        };
         Ok(self.stated_infos[series].get_or_init(|| {
-            let mut info = ImageInfo::new(Codec::Unknown, level.width(), level.height(), channels, sample_type);
+            let mut info =
+                ImageInfo::new(Codec::Unknown, level.width(), level.height(), channels, sample_type);
             info.icc_profile = self.container.metadata(series).icc_profile.clone();
             info.obstacle = Some(obstacle);
             Box::new(info)

@@ -61,3 +61,33 @@ fn a_scene_is_written_with_all_its_planes() {
     let json: Value = serde_json::from_str(&folder.ok("info in.tif --json")).unwrap();
     assert_eq!(json[0]["scenes"][0]["channel_names"][1], "GFP");
 }
+
+#[test]
+fn with_a_scene_a_dicom_folder_is_one_input() {
+    let slices = [("dicom/stack/c", "in/z"), ("dicom/stack/a.txt", "in/y"), ("dicom/stack/b", "in/x")];
+    let folder = Folder::new("volume", &slices);
+    let ran = folder.run("decode in --scene 0 -o out.npy");
+    assert!(ran.status == 0 && ran.err.lines().count() == 1 && ran.err.contains("unevenly"), "{}", ran.err);
+    assert!(npy(&folder.read("out.npy")).0.contains("(3, 13, 21"));
+    folder.fails("decode in -o out.npy", 2, "--scene");
+    folder.fails("decode in --scene 0 -o in/x --format npy", 1, "would replace an input");
+    folder.ok("decode in -o out/ --format npy");
+    assert_eq!(folder.names("out"), ["x.npy", "y.npy", "z.npy"]);
+    let json: Value = serde_json::from_str(&folder.ok("info in --scene 0 --json")).unwrap();
+    assert_eq!((&json[0]["spacing"][2], &json[0]["windows"][0][1]), (&3.75.into(), &400.0.into()));
+}
+
+#[test]
+fn info_surveys_files_that_cannot_be_decoded() {
+    let folder = Folder::new("survey", &[("dicom/video.dcm", "in/a"), ("tiff/lzma.tif", "in/b")]);
+    let mut jpeg = fs::read(fixture("jpeg/gray.jpg")).unwrap();
+    let frame = jpeg.windows(2).position(|marker| marker == b"\xFF\xC0").unwrap();
+    jpeg[frame + 1] = 0xC9;
+    folder.write("in/c", &jpeg);
+    let json: Value = serde_json::from_str(&folder.ok("info in --json")).unwrap();
+    for (index, words) in ["H.264", "LZMA", "arithmetic"].into_iter().enumerate() {
+        assert!(json[index]["obstacle"].as_str().unwrap().contains(words), "{}", json[index]);
+    }
+    assert_eq!([&json[0]["width"], &json[0]["channels"], &json[0]["frames"]], [21, 3, 30]);
+    assert_eq!(folder.ok("info in").matches("cannot be decoded").count(), 3);
+}

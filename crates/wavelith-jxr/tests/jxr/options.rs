@@ -151,8 +151,10 @@ fn ycc_becomes_rgb_as_the_options_and_the_container_say() {
 
 #[test]
 fn a_declared_sign_keeps_the_bits() {
-    let (bytes, declared) =
-        (read("gray16_lossless.jxr"), Declared { colour: NotStated, sample_type: Some(SampleType::I16), bits_stored: None });
+    let (bytes, declared) = (
+        read("gray16_lossless.jxr"),
+        Declared { colour: NotStated, sample_type: Some(SampleType::I16), bits_stored: None },
+    );
     let plain = decode(&bytes, &DecodeOptions::new()).unwrap();
     let options = DecodeOptions::new().with_sample_type(SampleType::F32);
     let floats = run(&Plan::new(bytes.into(), &options, declared).unwrap()).unwrap();

@@ -146,7 +146,12 @@ impl<'a> Item<'a> {
                 return self.lower_view(file.opened.clone(), file.series, file.is_chosen, options);
             }
             Origin::Bytes(bytes) => Source::borrowed(bytes),
-            Origin::Path(path) => Source::open(path)?,
+            Origin::Path(path) => match Source::open(path) {
+                Ok(source) => source,
+                Err(refused) => {
+                    return self.lower_view(Arc::new(Opened::folder(path, refused)?), 0, false, options);
+                }
+            },
             Origin::Range(path, offset, len) => Source::open_range(path, offset, len)?,
         };
         // The commonest item is a whole codestream, whose headers need not be parsed twice.
@@ -160,7 +165,7 @@ impl<'a> Item<'a> {
         self.lower_view(Arc::new(Opened::new(source)?), 0, false, options)
     }
 
-    /// Lowers it in a series, and warns if that was not chosen and is only a part of a scene.
+    /// Lowers it in a series, and warns if that is irregular, or was not chosen and is only a part of a scene.
     fn lower_view(
         &self,
         file: Arc<Opened<'a>>,
@@ -168,13 +173,15 @@ impl<'a> Item<'a> {
         is_chosen: bool,
         options: &'a DecodeOptions,
     ) -> Result<Lowered<'a>> {
-        let warns = self.speaks_for_view && !is_chosen && self.choice.frame.is_none();
-        let warning = file.container.series[series].partial.as_ref().filter(|_| warns).cloned();
-        Ok(match (self.choice.lower(file, series, self.fill, options)?, warning) {
-            (lowered, None) => lowered,
-            (Lowered::Frame(plan), Some(warning)) => Lowered::Frame(plan.with_warning(warning)),
-            (Lowered::Window(mut window), Some(warning)) => {
-                window.warnings.push(warning);
+        let view = &file.container.series[series];
+        let warns = self.speaks_for_view && self.choice.frame.is_none();
+        let warnings = view.partial.iter().filter(|_| !is_chosen).chain(&view.warnings);
+        let warnings: Vec<_> = warnings.filter(|_| warns).cloned().collect();
+        Ok(match self.choice.lower(file, series, self.fill, options)? {
+            Lowered::Frame(plan) => Lowered::Frame(warnings.into_iter().fold(plan, Plan::with_warning)),
+            Lowered::Window(mut window) => {
+                window.warnings.retain(|warning| !warnings.contains(warning));
+                window.warnings.extend(warnings);
                 Lowered::Window(window)
             }
         })

@@ -38,7 +38,7 @@ fn the_sample_format_gives_the_sign() {
         assert_eq!(file.info().unwrap().sample_type, I16);
         assert_shows(&file, 0, 0, FULL, 0);
     }
-    let error = wavelith::open(path("quirks/float_j2k.tif")).unwrap_err();
+    let error = quirk("float_j2k.tif").info().unwrap().obstacle.clone().unwrap();
     assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains("floating"), "{error}");
 }
 

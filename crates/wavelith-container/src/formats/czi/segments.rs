@@ -195,7 +195,10 @@ impl FrameTable for Directory {
 
     fn stated(&self) -> Option<SampleLayout> {
         let first = self.subblocks.first()?;
-        first.samples().ok().filter(|_| self.subblocks.iter().all(|other| other.pixel_type == first.pixel_type))
+        first
+            .samples()
+            .ok()
+            .filter(|_| self.subblocks.iter().all(|other| other.pixel_type == first.pixel_type))
     }
 
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {

@@ -96,7 +96,11 @@ pub(super) fn coding(set: &DataSet, pixel_data: &Element, compression: Compressi
     };
     let is_bare = matches!(compression, Compression::None | Compression::Rle | Compression::BareDeflate);
     let samples = is_bare.then(|| layout(set, pixel_data, compression)).transpose()?;
-    let declared = Declared { colour, sample_type: integer_type(set).filter(|_| !is_bare), bits_stored: bits_stored(set) };
+    let declared = Declared {
+        colour,
+        sample_type: integer_type(set).filter(|_| !is_bare),
+        bits_stored: bits_stored(set),
+    };
     Ok(Coding { compression, samples, declared, ..Coding::default() })
 }
 

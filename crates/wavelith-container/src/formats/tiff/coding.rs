@@ -114,7 +114,12 @@ fn sample_type(format: u64, bits: u64) -> Result<SampleType> {
 }
 
 /// The size, channels and type of a tile or strip, as far as the tags tell without the compression.
-pub(super) fn stated(source: &Source, directory: &Directory, pixel: Pixel, size: (u32, u32)) -> Result<SampleLayout> {
+pub(super) fn stated(
+    source: &Source,
+    directory: &Directory,
+    pixel: Pixel,
+    size: (u32, u32),
+) -> Result<SampleLayout> {
     let format = directory.number(source, tag::SAMPLE_FORMAT)?;
     let is_complex = matches!(format, Some(FORMAT_COMPLEX_INTEGER | FORMAT_COMPLEX_FLOAT));
     ensure!(!is_complex, Unsupported, "complex samples have no type");

@@ -114,7 +114,8 @@ pub(super) fn sort(pyramids: &mut [Pyramid]) {
 /// A series for each picture, in the order of [`sort`]. Fails if all are damaged.
 pub(super) fn series(mut pyramids: Vec<Pyramid>) -> Result<Vec<Series>> {
     sort(&mut pyramids);
-    let is_damaged = |page: &Page| page.tiles.lists.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unsupported);
+    let is_damaged =
+        |page: &Page| page.tiles.lists.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unsupported);
     if pyramids.iter().all(|levels| is_damaged(&levels[0])) {
         pyramids[0][0].tiles.lists.clone()?;
     }

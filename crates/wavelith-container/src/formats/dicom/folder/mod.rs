@@ -188,6 +188,8 @@ impl Container<'static> {
             let others = others.map(|others| format!(" (and {others} more)")).unwrap_or_default();
             error!(Corrupt, "files of the folder are damaged or missing{others}: {first}")
         });
+        // A slice is decoded as a frame, which the container's damage does not reach.
+        series.iter_mut().for_each(|series| series.warnings.extend(damage.iter().map(Error::to_string)));
         Ok(Some(Self { format: Format::Dicom, series, damage, source: Source::borrowed(&[]) }))
     }
 }
