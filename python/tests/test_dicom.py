@@ -85,6 +85,7 @@ print(wavelith.imread({str(tmp_path)!r})[:, 0, 0].tolist())
     assert run_python(code).strip() == str(list(range(299, -1, -1)))
 
 
+@pytest.mark.filterwarnings("ignore::wavelith.DecodeWarning")
 def test_other_entries_are_passed_over_and_damaged_ones_named(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     shutil.copytree(DICOM / "slide", tmp_path / "below")
@@ -102,3 +103,27 @@ def test_other_entries_are_passed_over_and_damaged_ones_named(tmp_path):
     os.truncate(tmp_path / "1", (tmp_path / "1").stat().st_size - 9)
     with pytest.raises(wavelith.DecodeError, match="frame 1: 1: the file is truncated"):
         wavelith.imread(tmp_path)
+
+
+def test_each_slide_of_a_folder_has_its_own_label(tmp_path):
+    openslide = pytest.importorskip("wavelith.openslide", reason="Pillow is not installed")
+    shutil.copytree(DICOM / "slide", tmp_path, dirs_exist_ok=True)
+    for path in (DICOM / "channels").iterdir():
+        dataset = pydicom.dcmread(path)
+        dataset.SeriesInstanceUID = "1.1"
+        dataset.save_as(tmp_path / path.name)
+    names = [sorted(wavelith.open(tmp_path, scene=scene).associated) for scene in range(2)]
+    assert names == [[], ["label", "macro", "thumbnail"]]
+    slide = openslide.OpenSlide(tmp_path / "3")
+    assert slide.level_dimensions == ((70, 50), (35, 25))
+    same(np.asarray(slide.read_region((0, 0), 0, (70, 50)))[..., :3], pattern("uint8", 3))
+
+
+@pytest.mark.parametrize(("name", "options"), [("luts", {"rescale": True}), ("segmented_palette", {"channels": "rgb"})])
+def test_tables_are_read_as_pydicom_reads_them(name, options):
+    dataset = pydicom.dcmread(DICOM / f"{name}.dcm")
+    if name == "luts":
+        wanted = pydicom.pixels.apply_modality_lut(dataset.pixel_array, dataset)
+    else:
+        wanted = pydicom.pixels.apply_color_lut(dataset.pixel_array, dataset) >> 8
+    np.testing.assert_array_equal(wavelith.imread(DICOM / f"{name}.dcm", **options), wanted)

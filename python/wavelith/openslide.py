@@ -136,18 +136,31 @@ class _Associated(Mapping[str, Image.Image]):
         return len(self._file.associated)
 
 
+def _whole_slide(file: ImageFile) -> ImageFile:
+    """OpenSlide takes any file of a DICOM slide for its series in that folder."""
+    is_part = file.format == "dicom" and isinstance(file.source, str) and os.path.isfile(file.source)
+    if not is_part or file.metadata.properties.get("modality") != "SM":
+        return file
+    folder = ImageFile(os.path.dirname(str(file.source)))
+    scenes = (ImageFile(folder, scene=scene) for scene in range(folder.scene_count))
+    uid = file.metadata.properties.get("series_instance_uid")
+    return next((each for each in scenes if uid and each.metadata.properties.get("series_instance_uid") == uid), file)
+
+
 class OpenSlide:
     """A slide of 8-bit samples, in any format that Wavelith reads. Threads can share it, and it pickles.
 
     Args:
-        filename: Anything that `wavelith.open` takes.
+        filename: Anything that `wavelith.open` takes. A file of a DICOM slide stands for the whole slide.
         decoder: A decoder, or a device whose decoder this process shares.
     """
 
     def __init__(self, filename: Source, *, decoder: Decoder | str = "cpu") -> None:
         with _as_openslide(OpenSlideUnsupportedFormatError):
-            self._file = ImageFile(filename, scene=0)
+            self._file = _whole_slide(ImageFile(filename, scene=0))
             self._info = self._file.info
+        if self._info.obstacle:
+            raise OpenSlideUnsupportedFormatError(f"{path_of(self._file)}: {self._info.obstacle}")
         if self._info.dtype != "uint8":
             raise OpenSlideUnsupportedFormatError(f"{path_of(self._file)}: its samples are {self._info.dtype}")
         self._decoder, self._cache = decoder, OpenSlideCache(_CACHE_BYTES)

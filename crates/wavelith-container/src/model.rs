@@ -244,11 +244,6 @@ impl Series {
         self
     }
 
-    /// Whether it is a slide's label, macro or thumbnail.
-    pub fn is_associated(&self) -> bool {
-        ASSOCIATED.contains(&self.name.as_str())
-    }
-
     /// The axes that are longer than 1, slowest first. Empty where planes only have numbers.
     pub fn axes(&self) -> &[(char, usize)] {
         &self.axes
@@ -315,7 +310,7 @@ impl<'a> Container<'a> {
     /// The indices of the label, macro and thumbnail that accompany a series.
     pub fn associated(&self, series: usize) -> impl Iterator<Item = usize> {
         let slide = self.series[series].owner.unwrap_or(series);
-        (0..self.series.len()).filter(move |&index| {
+        (0..self.series_count()).filter(move |&index| {
             let Series { name, owner, .. } = &self.series[index];
             ASSOCIATED.contains(&name.as_str()) && owner.is_none_or(|owner| owner == slide)
         })

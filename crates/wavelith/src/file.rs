@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
 use wavelith_core::coding::Frame;
 use wavelith_core::{
-    Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result, bail,
-    ensure, error,
+    Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result,
+    bail, ensure, error,
 };
 
 use crate::request::ToSrgb;
@@ -264,10 +264,8 @@ impl ImageFile {
 
     /// The `label`, `macro` and `thumbnail` that come with a slide, each with the number of its series.
     pub fn associated(&self) -> impl Iterator<Item = (&str, usize)> {
-        let series = self.opened.container.series[..self.series_count()].iter().zip(0..);
-        series
-            .filter(|(series, _)| series.is_associated())
-            .map(|(series, index)| (series.name.as_str(), index))
+        let container = &self.opened.container;
+        container.associated(self.series).map(|index| (container.series[index].name.as_str(), index))
     }
 
     /// The resolutions, largest first. There is at least one.

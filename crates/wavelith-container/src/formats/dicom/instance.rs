@@ -132,7 +132,7 @@ impl Instance {
             ("modality", text(tag::MODALITY)),
             ("bits_stored", set.unsigned(tag::BITS_STORED).map(|bits| bits.to_string())),
             ("series_instance_uid", text(tag::SERIES_UID)),
-            ("objective_lens_power", text(tag::OBJECTIVE_POWER)),
+            ("objective_power", text(tag::OBJECTIVE_POWER)),
         ];
         Metadata {
             microns_per_pixel: set.pixel_size().map(|size| size.map(|millimetres| millimetres * 1e3)),
