@@ -16,11 +16,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         .with_max_bytes(1 << 18)
         .with_lenient(choice(0))
         .with_raw(choice(1) && choice(2))
-        .with_reduce(u8::from(choice(3) && choice(4)));
+        .with_reduce(if choice(3) && choice(4) { 1 + (bytes.len() >> 6) as u8 % 3 } else { 0 });
     options.region = choice(5).then_some(Region::new(3, 2, 13, 9));
     let item = if choice(1) { file.item().with_frame(0) } else { file.item().with_plane(0) };
-    if let Ok(image) = DECODER.decode(item, &options) {
+    let decoded = DECODER.decode(item, &options);
+    if let Ok(image) = &decoded {
         assert!(image.as_bytes().len() <= 1 << 18);
-        assert!(options.lenient || image.warnings().is_empty(), "{:?}", image.warnings());
+    } else if !options.lenient
+        && let Ok(image) = DECODER.decode(item, &options.with_lenient(true))
+    {
+        assert!(!image.warnings().is_empty(), "lenient decoding hides {decoded:?}");
     }
 });

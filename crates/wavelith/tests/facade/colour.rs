@@ -38,3 +38,17 @@ fn a_promised_transform_that_is_missing_gives_a_warning() {
         assert!(chosen.warnings().is_empty());
     }
 }
+
+#[test]
+fn the_option_converts_uncompressed_frames() {
+    let file = open("mislabelled.czi");
+    assert_eq!(file.info().unwrap().codec, wavelith::Codec::Uncompressed);
+    for decoder in both() {
+        let image = decoder.decode(&file, &PLAIN.clone().with_colour(Colour::Ycc)).unwrap();
+        for (at, green) in (0..).zip(channel(&image, 1)) {
+            let [y, cb, cr] = [0, 1, 2].map(|channel| pattern(SampleType::U16, 0, channel, at % 20, at / 20));
+            let wanted = y - 0.344_136 * (cb - 32768.0) - 0.714_136 * (cr - 32768.0);
+            assert!((green - wanted).abs() < 1.5, "{green}, not {wanted}");
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod damage;
 mod dicom;
 #[cfg(feature = "image")]
 mod image_hooks;
+mod lenient;
 mod operations;
 mod patches;
 mod scenes;
