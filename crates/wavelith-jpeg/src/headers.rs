@@ -12,6 +12,8 @@ use crate::tables::{HuffmanTable, Origin, Slots, TableId};
 
 /// A scan of a few bytes can cost a pass over the whole picture. Encoders write about ten.
 const MAX_SCANS: usize = 256;
+/// The AC coefficients that libjpeg estimates from neighbouring blocks where the scans leave bits out.
+const ESTIMATED_BY_LIBJPEG: Range<usize> = 1..10;
 
 /// What the segments before the first scan say.
 pub struct Headers<'a> {
@@ -29,7 +31,7 @@ pub struct Scans {
     /// Why the list ends early.
     pub damage: Option<Error>,
     /// For each coefficient of each component, how many low bits are still to come, if any have come.
-    pub missing_bits: [[Option<u8>; 64]; MAX_COMPONENTS],
+    missing_bits: [[Option<u8>; 64]; MAX_COMPONENTS],
 }
 
 #[derive(Default)]
@@ -73,6 +75,8 @@ impl<'a> Headers<'a> {
                 Some(ColourSpace::Rgb)
             }
             (3, _) => Some(ColourSpace::Ycc),
+            // TIFF stores RGB with alpha so.
+            (4, None) if container != DeclaredColour::NotStated => None,
             (4, _) => Some(ColourSpace::Cmyk),
             _ => None,
         };
@@ -118,6 +122,21 @@ impl<'a> Headers<'a> {
             });
         }
         Ok(scans)
+    }
+
+    /// Why the picture may not be the one that was meant, although all its scans may be sound.
+    pub fn doubt(&self, scans: &Scans) -> Option<&'static str> {
+        let is_coarse =
+            |bits: &[Option<u8>; 64]| bits[ESTIMATED_BY_LIBJPEG].iter().any(|&bits| bits != Some(0));
+        if scans.damage.is_some() {
+            None
+        } else if scans.missing_bits[..self.frame.components].iter().any(is_coarse) {
+            Some("the progressive JPEG scans end before the picture is complete, so it lacks detail")
+        } else {
+            let last = scans.list.last()?;
+            markers::ends_in_zeros(&self.walk.image[last.data.start..])
+                .then_some("the JPEG data ends in zeros without an end marker, so it may be unfinished")
+        }
     }
 
     fn add_next_scan(&mut self, from: usize, scans: &mut Scans) -> Result<Option<usize>> {

@@ -64,3 +64,10 @@ pub fn end_of_last_scan(bytes: &[u8], start: usize) -> usize {
     let end = start + bytes[start..].iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     if bytes[start..end].ends_with(&[0xFF, EOI]) { end - 2 } else { bytes.len().min(end + KEPT_ZEROS) }
 }
+
+/// Whether zeros may have replaced the end marker of a scan, and some of its data too.
+pub fn ends_in_zeros(scan: &[u8]) -> bool {
+    let Some(rest) = scan.strip_suffix(&[0; 3]) else { return false };
+    let end = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    !rest[..end].ends_with(&[0xFF, EOI]) && find_structural(rest, 0).is_none()
+}

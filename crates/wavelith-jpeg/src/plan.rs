@@ -99,6 +99,7 @@ impl<'a> Plan<'a> {
         }
 
         let mut warnings: Vec<_> = scans.damage.iter().map(Error::to_string).collect();
+        warnings.extend(headers.doubt(&scans).map(str::to_owned));
 
         let pixels = pixels(&frame, options)?;
         let mut components: [Component; MAX_COMPONENTS] = Default::default();

@@ -48,6 +48,35 @@ fn the_zeros_of_an_unfinished_download_are_not_decoded() {
 }
 
 #[test]
+fn a_zeroed_tail_never_passes_in_silence() {
+    for (name, bytes, _) in fixtures() {
+        let whole = decode(&bytes, &DecodeOptions::new()).unwrap();
+        for zeros in 1..12 {
+            let zeroed = [&bytes[..bytes.len() - zeros], &vec![0; zeros]].concat();
+            if let Ok(image) = decode(&zeroed, &DecodeOptions::new()) {
+                assert!(
+                    image.as_bytes() == whole.as_bytes() || !image.warnings().is_empty(),
+                    "{name}, {zeros}"
+                );
+            }
+        }
+        for trailer in [&[0; 9][..], b"trailer\0\0\0\0"] {
+            let padded = decode(&[&bytes, trailer].concat(), &DecodeOptions::new()).unwrap();
+            assert!(padded.as_bytes() == whole.as_bytes() && padded.warnings().is_empty(), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_progression_that_stops_early_is_warned_of() {
+    let bytes = read("progressive_420.jpg");
+    for scan in &markers(&bytes, 0xDA)[1..] {
+        let image = decode(&[&bytes[..*scan], b"\xFF\xD9"].concat(), &DecodeOptions::new()).unwrap();
+        assert!(matches!(image.warnings(), [only] if only.contains("lacks detail")), "{image:?}");
+    }
+}
+
+#[test]
 fn each_fault_is_named() {
     assert_refused(&with_scan(&[0xFF, 0, 0xFF, 0, 1, 1, 1, 1]), ErrorKind::Corrupt, "invalid Huffman code");
     // No DC difference, three times sixteen zeros, and fifteen more before a value.

@@ -4,6 +4,7 @@ use std::num::Wrapping;
 
 use fearless_simd::Level;
 use wavelith_core::coding::{CodecPlan, Coding, Frame};
+use wavelith_core::colour::DeclaredColour;
 use wavelith_core::{Codec, ColourSpace, DecodeOptions};
 use wavelith_jpeg::{Plan, ZIGZAG};
 
@@ -127,6 +128,13 @@ fn info_has_the_colour_space_and_the_profile() {
     {
         assert_eq!(info(&read(&format!("{name}.jpg"))).colour_space, space, "{name}");
     }
+    let mut with_alpha = read("cmyk.jpg");
+    let adobe = markers(&with_alpha, 0xEE)[0];
+    with_alpha[adobe + 1] = 0xFE;
+    let mut tile = Frame::plain(&with_alpha);
+    tile.coding.declared.colour = DeclaredColour::Rgb;
+    assert_eq!((info(&with_alpha).colour_space, Plan::info(&tile).unwrap().colour_space), (Cmyk, Rgb));
+
     let plain = read("gray.jpg");
     let second = b"\xFF\xE2\0\x12ICC_PROFILE\0\x02\x02cd";
     let first = b"\xFF\xE2\0\x12ICC_PROFILE\0\x01\x02ab";
