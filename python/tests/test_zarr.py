@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from common import CONTAINERS, GRAY_BYTES, RGB, RGB_BYTES, pattern, same
+import wavelith
+from common import CONTAINERS, FIXTURES, GRAY_BYTES, RGB, RGB_BYTES, pattern, same
 
 zarr = pytest.importorskip("zarr", reason="Zarr is not installed")
 
@@ -32,6 +33,12 @@ def test_chunks_decode(tmp_path, version):
     same(array[0, :, 5:9], RGB.transpose(2, 0, 1)[:, 5:9])
     with pytest.raises(NotImplementedError, match="only decodes"):
         array[1] = 1
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_chunk_may_be_jpeg(tmp_path, version):
+    chunk = (FIXTURES / "jpeg/ycc_420.jpg").read_bytes()
+    same(store(tmp_path, version, chunk, (51, 67, 3))[0], wavelith.imread(chunk))
 
 
 def test_a_chunk_of_another_shape_is_an_error(tmp_path):

@@ -1,4 +1,4 @@
-"""JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain, DICOM, TIFF and CZI files.
+"""JPEG, JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain, DICOM, TIFF and CZI files.
 
     pixels = wavelith.imread("ct.dcm")
     batch = wavelith.Decoder("cuda").decode_batch(items, layout="nchw", dtype="float16")

@@ -12,7 +12,7 @@ fn tones(name: &str, frame: usize) -> Result<Tones> {
     }
     let source = Source::open(&path).unwrap();
     let head = source.read_up_to(0, SIGNATURE_LEN as u64).unwrap();
-    Container::open(source, &head).unwrap().tones(0, frame)
+    Container::open(source, &head, std::iter::empty()).unwrap().tones(0, frame)
 }
 
 fn lut(first: i32, bits: u8, entries: &[f32]) -> Option<Lut> {

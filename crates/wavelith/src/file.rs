@@ -56,7 +56,7 @@ impl<'a> Opened<'a> {
     pub fn new(source: Source<'a>) -> Result<Self> {
         let head = source.read_up_to(0, SIGNATURE_LEN as u64)?;
         if !wavelith_codecs::recognises(&head) {
-            return Container::open(source, &head).map(Self::holding);
+            return Container::open(source, &head, wavelith_codecs::file_codecs()).map(Self::holding);
         }
         let info = frame_info(|limit| Ok(Some(Frame::plain(source.read_up_to(0, limit)?))))?;
         let info = info.expect("a plain file's frame is not absent");

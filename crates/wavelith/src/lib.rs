@@ -1,4 +1,4 @@
-//! JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain files, DICOM, TIFF and CZI.
+//! JPEG, JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain files, DICOM, TIFF and CZI.
 //!
 //! ```no_run
 //! use wavelith::{DecodeOptions, Decoder, Device};

@@ -108,7 +108,13 @@ impl Drop for Folder {
 
 #[test]
 fn each_format_holds_the_exact_samples() {
-    for name in ["j2k/rgb.jp2", "j2k/mq-16-bit.j2k", "jxr/rgba16_interleaved.jxr", "containers/slide.svs"] {
+    for name in [
+        "j2k/rgb.jp2",
+        "j2k/mq-16-bit.j2k",
+        "jxr/rgba16_interleaved.jxr",
+        "jpeg/ycc_420.jpg",
+        "containers/slide.svs",
+    ] {
         let (folder, samples) = (Folder::new("formats", &[(name, "in")]), whole(name));
         ["png", "tif", "npy"]
             .iter()
@@ -204,7 +210,12 @@ fn a_bad_input_gets_one_line_and_the_rest_go_on() {
     let ran = folder.run("decode in missing.jp2 -o out/ --format npy");
     let mut named: Vec<_> = ran.err.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
     named.sort_unstable();
-    assert_eq!((ran.status, named), (1, vec!["in/cut.jp2", "in/twin.jp2", "missing.jp2"]), "{}", ran.err);
+    assert_eq!(
+        (ran.status, named),
+        (1, vec!["in/cut.jp2", "in/twin.jp2", "missing.jp2"]),
+        "{}",
+        ran.err
+    );
     assert_eq!(folder.names("out"), ["1.2.840.7.npy", "a b é 図.npy", "no-extension.npy", "twin.npy"]);
     assert!(npy(&folder.read("out/twin.npy")).1 == whole("j2k/mq-gray.j2k"));
 

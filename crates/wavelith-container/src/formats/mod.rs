@@ -47,12 +47,14 @@ pub(crate) fn check_extension(path: &std::path::Path) -> Result<()> {
 }
 
 impl<'a> Container<'a> {
-    /// Reads the headers of the container that starts with `head`.
-    pub fn open(source: Source<'a>, head: &[u8]) -> Result<Self> {
+    /// Reads the headers of the container that starts with `head`. If it is none, the error also names
+    /// the `codecs` whose own files have been ruled out.
+    pub fn open(source: Source<'a>, head: &[u8], codecs: impl Iterator<Item = &'static str>) -> Result<Self> {
         ensure!(!head.is_empty(), UnknownFormat, "the file is empty");
         let Some(format) = FORMATS.iter().find(|format| (format.detect)(head)) else {
             let [others @ .., last] = FORMATS.map(|format| format.name);
-            bail!(UnknownFormat, "not a JPEG 2000, JPEG XR, {} or {last} file", others.join(", "))
+            let others: Vec<_> = codecs.chain(others).collect();
+            bail!(UnknownFormat, "not a {} or {last} file", others.join(", "))
         };
         (format.open)(source, head)
     }

@@ -16,4 +16,5 @@ fn the_image_crate_opens_our_formats() {
         .map(|value| (f64::from(value + 2048.0) * 65535.0 / 4095.0).round() as u16);
     assert!(stretched.eq(image::open(path("j2k/mq-signed-12.j2k")).unwrap().into_luma16().into_raw()));
     assert!(image::open(path("jxr/cmyk8.jxr")).is_err());
+    assert!(!image::hooks::decoding_hook_registered("jpg".as_ref()), "the crate has its own JPEG decoder");
 }
