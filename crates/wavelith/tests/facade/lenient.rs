@@ -14,14 +14,17 @@ impl Random {
     }
 }
 
-/// Every fixture that decodes, in any folder.
-fn fixtures() -> Vec<(String, Vec<u8>)> {
-    let list = |folder: PathBuf| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = list(path("./")).flat_map(list).filter(|path| path.is_file()).collect();
-    paths.sort();
-    let read =
-        |path: &PathBuf| (path.file_name().unwrap().display().to_string(), std::fs::read(path).unwrap());
-    paths.iter().map(read).filter(|(_, bytes)| CPU.decode(bytes, &PLAIN).is_ok()).collect()
+/// Every file under a path that decodes, with its name.
+fn fixtures(path: PathBuf) -> Vec<(String, Vec<u8>)> {
+    if let Ok(entries) = path.read_dir() {
+        let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+        paths.sort();
+        return paths.into_iter().flat_map(fixtures).collect();
+    }
+    let name = path.file_name().unwrap().display().to_string();
+    let bytes = std::fs::read(path).unwrap();
+    let decodes = (0..2).any(|request| warnings(&CPU, &bytes, request, false).is_ok());
+    decodes.then_some((name, bytes)).into_iter().collect()
 }
 
 /// A copy that is cut, ends in zeros, has a hole of zeros or has a few other bytes; and what was done to it.
@@ -50,7 +53,7 @@ fn damaged(bytes: &[u8], random: &mut Random) -> (Vec<u8>, String) {
     (bytes, what)
 }
 
-/// The warnings for the last plane, for the first frame, for a corner or for a reduction.
+/// The warnings for request 0, the first frame; or for the last plane: 1 its corner, 2 reduced, else whole.
 fn warnings(decoder: &Decoder, bytes: &[u8], request: usize, lenient: bool) -> Result<Vec<String>> {
     let file = ImageFile::from_bytes(bytes.to_vec())?;
     let options = DecodeOptions::new().with_lenient(lenient).with_max_bytes(1 << 19);
@@ -73,7 +76,7 @@ fn repeats_itself(message: &str) -> bool {
 /// `WAVELITH_TEST_ROUNDS` sets how many damaged copies of each fixture are tried.
 fn check(decoder: &Decoder, rounds: usize) {
     let rounds = std::env::var("WAVELITH_TEST_ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());
-    let fixtures = fixtures();
+    let fixtures = fixtures(path("./"));
     let (mut salvaged, mut faults) = (0, Vec::new());
     for (name, bytes) in &fixtures {
         let mut random = Random(bytes.len() as u64);
