@@ -13,13 +13,13 @@ use wavelith_cuda::*;
 const SIDE: usize = 64;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
+    // cuBLAS works in the thread's current context, which this sets.
+    let gpu = GpuDeviceCtx::for_device(0)?;
     // SAFETY: this only opens the library.
     if !unsafe { cudarc::cublas::sys::is_culib_present() } {
         println!("SKIPPED: cuBLAS is not on the library path");
         return Ok(());
     }
-    // cuBLAS works in the thread's current context, which this sets.
-    let gpu = GpuDeviceCtx::for_device(0)?;
     let (stream, other) = (&gpu.stream, Stream::new(gpu.context())?);
     let (add, config) =
         (CudaProgram::<VectorAdd>::load(gpu.context())?, CudaLaunchConfig::for_elements(SIDE * SIDE));
