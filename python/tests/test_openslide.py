@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from common import SLIDE_PATH, pattern, same, slide
+import wavelith
+from common import FIXTURES, SLIDE_PATH, pattern, same, slide
 
 openslide = pytest.importorskip("openslide")
 stand_in = pytest.importorskip("wavelith.openslide")
@@ -30,7 +31,15 @@ def svs(tmp_path_factory):
     return path
 
 
-@pytest.fixture(params=[None, *filter(openslide.OpenSlide.detect_format, OTHERS)], ids=str)
+def is_slide(path):
+    """Whether OpenSlide opens it, and its samples have 8 bits."""
+    try:
+        return bool(openslide.OpenSlide(path)) and wavelith.info(path).dtype == "uint8"
+    except openslide.OpenSlideError:
+        return False
+
+
+@pytest.fixture(params=[None, *filter(is_slide, [*FIXTURES.glob("tiff/*"), *OTHERS])], ids=str)
 def both(request, svs):
     path = request.param or svs
     with stand_in.OpenSlide(path) as ours, openslide.OpenSlide(path) as theirs:
@@ -60,8 +69,9 @@ def difference(ours, theirs):
 def test_regions_are_openslides(both):
     ours, theirs = both
     width, height = theirs.dimensions
+    most = int(ours._info.codec == "jpeg2000")  # Lossy decoders may round differently.
     for corner in [(0, 0), (width // 2 + 1, height // 3), (-20, -8), (width - 40, height - 30), (width + 9, 0)]:
-        assert not difference(*(each.read_region(corner, 0, (90, 70)) for each in both)).any()
+        assert difference(*(each.read_region(corner, 0, (90, 70)) for each in both)).max() <= most
         for level in range(1, theirs.level_count):
             assert difference(*(each.read_region(corner, level, (90, 70)) for each in both)).mean() < 1
     for level, size in [(theirs.level_count, (4, 4)), (0, (0, 3))]:

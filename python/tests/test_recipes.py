@@ -51,7 +51,7 @@ def test_training_with_a_process_for_each_gpu(loader, monkeypatch, rank, labels)
 
 
 def test_mammograms_to_one_tensor(decoder):
-    paths = [CT_PATH, FIXTURES / "containers/rle.dcm", FIXTURES / "jpeg/lossless_1_12.jpg"]
+    paths = [CT_PATH, FIXTURES / "containers/ht.dcm", FIXTURES / "jpeg/lossless_1_12.jpg"]
     batch = recipe("read_mammograms")(paths, decoder, (14, 30)).numpy()
     assert (batch.shape, batch.dtype) == ((3, 1, 30, 14), np.float16)
     assert not batch[0, 0, :10].any()

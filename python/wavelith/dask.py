@@ -52,7 +52,8 @@ class _Chunk:
     def __call__(self) -> NDArray[Any]:
         items = []
         for item, view in self.layers:
-            file, region = _open(item.source, view, self.stamp), item.region
+            source: Any = item.source
+            file, region = _open(source, view, self.stamp), item.region
             if self.part is not None:
                 (width, height), region = self.part
                 if [(level.width, level.height) for level in file.levels[item.level :][:1]] != [(width, height)]:

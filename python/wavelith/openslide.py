@@ -12,7 +12,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from PIL import Image, ImageCms
 
 from ._decoder import Decoder, shared_decoder
 from ._errors import DecodeError
+from ._facts import Level
 from ._file import ImageFile
 from ._items import Item, Source, path_of
 
@@ -27,15 +28,13 @@ __all__ = ["OpenSlide", "OpenSlideCache", "OpenSlideError", "OpenSlideUnsupporte
 
 try:
     # A script that still imports the original catches its classes.
-    if TYPE_CHECKING:
-        raise ImportError
     from openslide import OpenSlideError, OpenSlideUnsupportedFormatError
 except (ImportError, OSError):
 
-    class OpenSlideError(Exception):
+    class OpenSlideError(Exception):  # type: ignore[no-redef]
         """A slide could not be read."""
 
-    class OpenSlideUnsupportedFormatError(OpenSlideError):
+    class OpenSlideUnsupportedFormatError(OpenSlideError):  # type: ignore[no-redef]
         """The file is missing, or is no slide."""
 
 
@@ -53,12 +52,36 @@ PROPERTY_NAME_QUICKHASH1 = "openslide.quickhash-1"
 PROPERTY_NAME_VENDOR = "openslide.vendor"
 
 _CACHE_BYTES = 32 << 20
-# A larger tile or strip is cached in parts of this side.
-_MAX_SIDE = 1024
-_VENDORS = {"tiff": "generic-tiff", "czi": "zeiss"}
+# Tiles are cached in groups or parts whose sides lie between these.
+_MIN_SIDE, _MAX_SIDE = 32, 1024
+_VENDORS = {"tiff": "generic-tiff", "ome": "generic-tiff", "ndpi": "hamamatsu", "czi": "zeiss"}
 _OBJECTIVES = ("aperio.AppMag", "hamamatsu.SourceLens", "objective_power")
 
 _Pixels = NDArray[np.uint8]
+
+
+class _Level(NamedTuple):
+    """A stored level, halved `reduce` times."""
+
+    stored: int
+    reduce: int
+    size: tuple[int, int]
+    tile_size: tuple[int, int]
+    downsample: float
+
+
+def _levels_of(stored: tuple[Level, ...], *, derives: bool) -> list[_Level]:
+    """For Hamamatsu's slides, OpenSlide `derives` more levels by JPEG's own reductions."""
+    by_width = {}
+    for index, level in enumerate(stored):
+        by_width[level.width] = _Level(index, 0, (level.width, level.height), level.tile_size, level.downsample)
+        across, down = level.tile_size
+        for reduce in (1, 2, 3) if derives else ():
+            if across % 2**reduce == down % 2**reduce == 0:
+                width, height = level.width >> reduce, level.height >> reduce
+                downsample = (stored[0].width / width + stored[0].height / height) / 2
+                by_width[width] = _Level(index, reduce, (width, height), (across >> reduce, down >> reduce), downsample)
+    return [by_width[width] for width in sorted(by_width, reverse=True)]
 
 
 class OpenSlideCache:
@@ -107,7 +130,7 @@ def _tagged(image: Image.Image, profile: bytes | None) -> Image.Image:
 def _shifted(pixels: _Pixels, across: float, down: float) -> _Pixels:
     """The pixels from a corner that lies between them, as Cairo gives them: one row and column fewer."""
     right, lower = int(across * 128), int(down * 128)
-    wide = pixels.astype(np.uint32)
+    wide: NDArray[Any] = pixels.astype(np.uint32)
     wide = wide[:, :-1] * (128 - right) + wide[:, 1:] * right
     wide = (wide[:-1] * (128 - lower) + wide[1:] * lower) >> 14
     # Transparent pixels are zeros, so the colours come out multiplied by their alpha.
@@ -158,6 +181,10 @@ class OpenSlide:
     def __init__(self, filename: Source, *, decoder: Decoder | str = "cpu") -> None:
         with _as_openslide(OpenSlideUnsupportedFormatError):
             self._file = _whole_slide(ImageFile(filename, scene=0))
+            vendor = self._file.metadata.properties.get("vendor", self._file.format)
+            if vendor == "ndpi":
+                # Its first series is the focal plane that is in focus.
+                self._file = ImageFile(self._file, series=0)
             self._info = self._file.info
         if self._info.obstacle:
             raise OpenSlideUnsupportedFormatError(f"{path_of(self._file)}: {self._info.obstacle}")
@@ -165,8 +192,11 @@ class OpenSlide:
             raise OpenSlideUnsupportedFormatError(f"{path_of(self._file)}: its samples are {self._info.dtype}")
         self._decoder, self._cache = decoder, OpenSlideCache(_CACHE_BYTES)
         # Bio-Formats stores the colours of a slide as three planes.
-        self._planes = [0, 1, 2] if (self._info.planes, self._info.channels) == (3, 1) else [0]
+        is_planar = (self._info.format, self._info.planes, self._info.channels) == ("tiff", 3, 1)
+        self._planes = [0, 1, 2] if is_planar and not self._file.axes.keys() & {"Z", "T"} else [0]
         self._cache_key = object()
+        self._vendor = _VENDORS.get(vendor, vendor)
+        self._levels = _levels_of(self._info.levels, derives=vendor == "ndpi" and self._info.codec == "jpeg")
 
     def __repr__(self) -> str:
         return f"OpenSlide({path_of(self._file)!r})"
@@ -182,7 +212,7 @@ class OpenSlide:
         """The vendor of a slide, or `None` if the file is none."""
         try:
             with cls(filename) as slide:
-                return None if slide._info.format == "plain" else slide.properties[PROPERTY_NAME_VENDOR]
+                return None if slide._info.format == "plain" else slide._vendor
         except OpenSlideError:
             return None
 
@@ -200,12 +230,12 @@ class OpenSlide:
     @property
     def level_count(self) -> int:
         """The number of levels."""
-        return len(self._info.levels)
+        return len(self._levels)
 
     @property
     def level_dimensions(self) -> tuple[tuple[int, int], ...]:
         """The width and height of each level."""
-        return tuple((level.width, level.height) for level in self._info.levels)
+        return tuple(level.size for level in self._levels)
 
     @property
     def dimensions(self) -> tuple[int, int]:
@@ -215,22 +245,22 @@ class OpenSlide:
     @property
     def level_downsamples(self) -> tuple[float, ...]:
         """How many pixels of level 0 lie along one of each level."""
-        return tuple(level.downsample for level in self._info.levels)
+        return tuple(level.downsample for level in self._levels)
 
     @property
     def properties(self) -> Mapping[str, str]:
         """OpenSlide's standard properties where the file states them, and those of `Metadata`."""
         metadata, profile = self._file.metadata, self._info.icc_profile
         found: dict[str, Any] = dict(metadata.properties)
-        vendor = found.pop("vendor", _VENDORS.get(self._info.format, self._info.format))
-        found[PROPERTY_NAME_VENDOR] = vendor
+        found.pop("vendor", None)
+        found[PROPERTY_NAME_VENDOR] = self._vendor
         found[PROPERTY_NAME_COMMENT] = found.pop("description", None)
         found[PROPERTY_NAME_OBJECTIVE_POWER] = next((found[name] for name in _OBJECTIVES if name in found), None)
         found[PROPERTY_NAME_MPP_X], found[PROPERTY_NAME_MPP_Y] = metadata.microns_per_pixel or (None, None)
         found["openslide.icc-size"] = profile and len(profile)
         found["openslide.level-count"] = self.level_count
-        for index, level in enumerate(self._info.levels):
-            facts = (level.width, level.height, level.downsample, *level.tile_size)
+        for index, level in enumerate(self._levels):
+            facts = (*level.size, level.downsample, *level.tile_size)
             for name, fact in zip(("width", "height", "downsample", "tile-width", "tile-height"), facts, strict=True):
                 found[f"openslide.level[{index}].{name}"] = fact
         texts = {name: f"{value:.17g}" if isinstance(value, float) else value for name, value in found.items()}
@@ -258,7 +288,7 @@ class OpenSlide:
             raise OpenSlideError(f"the size {width}x{height} is negative")
         if not (width and height and 0 <= level < self.level_count):
             return Image.new("RGBA", (width, height))
-        downsample = self._info.levels[level].downsample
+        downsample = self._levels[level].downsample
         # OpenSlide moves a picture by whole pixels where the corner lies before it.
         x, y = (at / downsample if at >= 0 else -int(-at / downsample) for at in location)
         left, top = math.floor(x), math.floor(y)
@@ -278,13 +308,12 @@ class OpenSlide:
         return _tagged(Image.fromarray(pixels.numpy()), self._info.icc_profile)
 
     def _read(self, level: int, left: int, top: int, width: int, height: int) -> _Pixels:
-        own = self._info.levels[level]
-        across, down = (min(side, _MAX_SIDE) for side in own.tile_size)
-        columns = range(max(left, 0) // across * across, min(left + width, own.width), across)
-        rows = range(max(top, 0) // down * down, min(top + height, own.height), down)
-        places = [
-            (x, y, min(across, own.width - x), min(down, own.height - y)) for y, x in itertools.product(rows, columns)
-        ]
+        own = self._levels[level]
+        across, down = (min(side * math.ceil(_MIN_SIDE / side), _MAX_SIDE) for side in own.tile_size)
+        right, bottom = own.size
+        columns = range(max(left, 0) // across * across, min(left + width, right), across)
+        rows = range(max(top, 0) // down * down, min(top + height, bottom), down)
+        places = [(x, y, min(across, right - x), min(down, bottom - y)) for y, x in itertools.product(rows, columns)]
         pixels = np.zeros((height, width, 4), np.uint8)
         # A few at a time, so that a large region takes little more than its own memory.
         step = max(1, _CACHE_BYTES // (4 * across * down))
@@ -296,7 +325,12 @@ class OpenSlide:
 
     def _tiles(self, level: int, places: list[tuple[int, int, int, int]]) -> dict[tuple[int, int, int, int], _Pixels]:
         def decode(chosen: list[tuple[int, int, int, int]], fill: int) -> list[_Pixels]:
-            items = [Item(self._file, level=level, region=place, planes=self._planes, fill=fill) for place in chosen]
+            stored, reduce, *_ = self._levels[level]
+            regions = ([number << reduce for number in place] for place in chosen)
+            items = [
+                Item(self._file, level=stored, region=region, reduce=reduce, planes=self._planes, fill=fill)
+                for region in regions
+            ]
             with _as_openslide():
                 return [pixels.numpy() for pixels in shared_decoder(self._decoder).decode_each(items, channels="rgb")]
 
