@@ -5,12 +5,15 @@
 #![forbid(unsafe_code)]
 
 pub mod batch;
+mod index;
 
 use wavelith_core::coding::{CodecPlan, Compression, Facts, Frame};
 use wavelith_core::outcome::{Outcome, merge};
 use wavelith_core::output::Output;
 use wavelith_core::pixels::{Compose, Operations, has_operations};
 use wavelith_core::{Codec, DecodeOptions, Error, ImageInfo, Result, SurfaceLayout, ensure, error};
+
+pub use self::index::Index;
 
 /// Declares [`ByCodec`] and [`CODECS`], and `each!`, which evaluates an expression for any plan.
 macro_rules! codecs {
@@ -64,11 +67,16 @@ pub fn recognises(bytes: &[u8]) -> bool {
     by_signature(bytes).is_some()
 }
 
-/// The codec for a frame. Bare samples can look like any signature, so there the container decides.
+/// Whether a frame is stated to have no signature. Its samples can then look like any.
+fn is_bare(frame: &Frame) -> bool {
+    by_compression(frame.coding.compression).is_some_and(|index| CODECS[index].signatures.is_empty())
+}
+
+/// The codec for a frame.
 fn choose(frame: &Frame) -> Result<usize> {
     let stated = by_compression(frame.coding.compression);
-    let chosen = stated.filter(|&index| CODECS[index].signatures.is_empty());
-    chosen.or_else(|| by_signature(&frame.bytes)).ok_or_else(|| match stated {
+    let chosen = if is_bare(frame) { stated } else { by_signature(&frame.bytes) };
+    chosen.ok_or_else(|| match stated {
         _ if frame.bytes.is_empty() => error!(Truncated, "the data is empty"),
         Some(index) => error!(UnknownFormat, "the data is not {}", CODECS[index].name),
         None => error!(UnknownFormat, "the data is none of {}", file_codecs().collect::<Vec<_>>().join(", ")),
@@ -97,17 +105,26 @@ pub struct Plan<'a> {
 #[expect(missing_docs, reason = "`CodecPlan` describes them")]
 impl<'a> Plan<'a> {
     pub fn new(mut frame: Frame<'a>, options: &DecodeOptions) -> Result<Self> {
+        Self::of(frame.cut.take(), options, || {
+            choose(&frame).and_then(|index| PLANNERS[index](frame, options))
+        })
+    }
+
+    /// Wraps a codec's plan of a frame, which may be `cut`.
+    fn of(
+        cut: Option<Error>,
+        options: &DecodeOptions,
+        plan: impl FnOnce() -> Result<ByCodec<'a>>,
+    ) -> Result<Self> {
         ensure!(
             !has_operations(options),
             InvalidArgument,
             "pixel operations need a call of `Decoder`, not a plan"
         );
-        let cut = frame.cut.take();
         if let Some(cut) = cut.as_ref().filter(|_| !options.lenient) {
             return Err(cut.clone());
         }
-        let planned = choose(&frame).and_then(|index| PLANNERS[index](frame, options));
-        let by_codec = planned.map_err(|error| cut.clone().unwrap_or(error))?;
+        let by_codec = plan().map_err(|error| cut.clone().unwrap_or(error))?;
         let mut plan =
             Self { by_codec, warnings: cut.iter().map(Error::to_string).collect(), operations: None };
         plan.warnings.extend_from_slice(each!(plan, own => CodecPlan::warnings(own)));

@@ -46,14 +46,14 @@ pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
 #[derive(Debug)]
 pub(crate) struct Located {
     /// Its bytes, in order. All of them lie in the source.
-    ranges: Vec<Range<u64>>,
+    pub ranges: Vec<Range<u64>>,
     /// What goes before and after them, where they are not a whole codestream.
-    ends: Option<(Arc<[u8]>, &'static [u8])>,
-    coding: Coding,
+    pub ends: Option<(Arc<[u8]>, &'static [u8])>,
+    pub coding: Coding,
     /// Why the rest of the bytes are missing, if they are.
     pub cut: Option<Error>,
     /// What the ranges lie in, if that is not the container's source.
-    elsewhere: Option<Arc<Source<'static>>>,
+    pub elsewhere: Option<Arc<Source<'static>>>,
 }
 
 impl Located {

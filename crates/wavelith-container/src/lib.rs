@@ -20,6 +20,7 @@ mod frames;
 mod model;
 mod placement;
 mod source;
+mod stored;
 mod tones;
 mod xml;
 
@@ -27,4 +28,5 @@ pub use formats::{SIGNATURE_LEN, extensions};
 pub use model::{Container, Format, Level, Metadata, Series};
 pub use placement::{Piece, Rect};
 pub use source::Source;
+pub use stored::StoredFrame;
 pub use tones::{Lut, Tones, WindowFunction};

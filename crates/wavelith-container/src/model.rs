@@ -1,6 +1,5 @@
 //! The model that every format is read into.
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_core::coding::Frame;
@@ -8,7 +7,7 @@ use wavelith_core::{Error, ErrorKind, Result, SampleType, ensure};
 
 use crate::frames::{FrameTable, Located, WholeFile};
 use crate::placement::{self, Placement};
-use crate::{Piece, Rect, Source, Tones};
+use crate::{Piece, Rect, Source, StoredFrame, Tones};
 
 /// Each level of a real pyramid at least halves a side of 32 bits.
 pub(crate) const MAX_LEVELS: usize = 64;
@@ -352,17 +351,9 @@ impl<'a> Container<'a> {
         self.locate(level, index)?.map(|located| located.read(&self.source, limit)).transpose()
     }
 
-    /// Reads as little of a frame as holds these rows. Also returns the row of the frame that the result
-    /// starts with.
-    pub fn read_rows(
-        &self,
-        level: &Level,
-        index: usize,
-        rows: Range<u32>,
-    ) -> Result<Option<(Frame<'a>, u32)>> {
-        let Some(mut located) = self.locate(level, index)? else { return Ok(None) };
-        let first = located.keep_rows(rows);
-        Ok(Some((located.read(&self.source, u64::MAX)?, first)))
+    /// Finds a frame without reading it. `None` as for [`read_frame`](Self::read_frame).
+    pub fn find_frame(&self, level: &Level, index: usize) -> Result<Option<StoredFrame<'_, 'a>>> {
+        Ok(self.locate(level, index)?.map(|located| StoredFrame::new(&self.source, located)))
     }
 
     fn locate(&self, level: &Level, index: usize) -> Result<Option<Located>> {

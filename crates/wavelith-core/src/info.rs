@@ -184,6 +184,9 @@ pub struct ImageInfo {
     pub icc_profile: Option<Vec<u8>>,
     /// The largest reduction that the main header allows.
     pub max_reduce: u8,
+    /// About how many more columns and rows than a window has are decoded for it. `None` if the coded data is
+    /// read from its start, wherever the window lies.
+    pub window_margin: Option<[u32; 2]>,
     /// Further facts for people, as names and values. They may change between releases, and values
     /// may hold any text from the file.
     pub details: Vec<(&'static str, String)>,
@@ -205,6 +208,7 @@ impl ImageInfo {
             colour_evidence: ColourEvidence::None,
             icc_profile: None,
             max_reduce: 0,
+            window_margin: None,
             details: Vec::new(),
             obstacle: None,
         }

@@ -19,6 +19,7 @@ pub mod outcome;
 pub mod output;
 pub mod pixels;
 mod sample;
+pub mod stored;
 
 pub use error::{Error, ErrorKind, Result};
 pub use image::{Backend, DecodedImage};

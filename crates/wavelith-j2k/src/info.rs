@@ -11,7 +11,7 @@ use crate::syntax::{Boxes, MainHeader};
 /// Reads the boxes and the main header.
 pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let boxes = Boxes::parse(bytes)?;
-    let main = MainHeader::parse(&bytes[..boxes.codestream.end], boxes.codestream.start)?;
+    let main = MainHeader::parse(&bytes[..boxes.codestream_end(&mut &*bytes)], boxes.codestream.start)?;
     let (size, coding, first) = (&main.size, &main.coding, &main.coding.components[0]);
     let (channels, _) = boxes.channels(&size.components)?;
     let sample_type = common_type(channels.iter().map(|channel| (channel.bits, channel.signed)))?;
@@ -26,6 +26,8 @@ pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     }));
     info.icc_profile = boxes.icc_profile.map(<[u8]>::to_vec);
     info.max_reduce = coding.components.iter().map(|component| component.levels).min().unwrap_or(0);
+    // A window needs whole blocks, from each level of the wavelet.
+    info.window_margin = Some(first.log_block_size.map(|log| 3 << log));
     info.details = vec![
         ("wavelet", if first.reversible { "5/3, reversible" } else { "9/7, irreversible" }.to_owned()),
         ("tiles", format!("{} of {}x{}", size.tile_count(), size.tile_size[0], size.tile_size[1])),

@@ -8,10 +8,12 @@
 //! - A plan proves geometry, not coded bytes: block decoders bound their own reads and loops.
 //! - Planning a small image takes microseconds, because a GPU batch holds thousands. Packet state
 //!   lives in reused per-thread tables, and nothing is allocated for each block.
+//! - A large file stays where it is. Its [`Index`] makes the same plans, which hold only the bytes of their blocks.
 #![forbid(unsafe_code)]
 
 mod codec;
 mod cpu;
+mod index;
 mod info;
 mod limits;
 mod picture;
@@ -21,6 +23,7 @@ mod syntax;
 pub mod tables;
 mod tile;
 
+pub use index::Index;
 pub use info::info;
 pub use plan::Plan;
 pub use rect::{Orientation, Rect};

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rayon::prelude::*;
 use wavelith_core::output::{Declared, Output};
 use wavelith_core::pixels::Compose;
-use wavelith_core::{DecodeOptions, Result};
+use wavelith_core::stored::{Excerpt, Stored};
+use wavelith_core::{DecodeOptions, Result, memory};
 
 use crate::picture::Picture;
 use crate::syntax::{Boxes, MainHeader, Size, TileParts};
-use crate::tile::Request;
-use crate::{Component, Rect, Tile};
+use crate::tile::{Origin, Request};
+use crate::{Component, Piece, Rect, Tile};
 
 /// Files from this size on have their tiles planned in parallel.
 const PARALLEL_BYTES: usize = 1 << 20;
@@ -34,19 +35,47 @@ impl<'a> Plan<'a> {
     /// Parses the headers and packets of a JP2 or JPH file, or of a bare codestream.
     pub fn new(bytes: Cow<'a, [u8]>, options: &DecodeOptions, declared: Declared) -> Result<Self> {
         let boxes = Boxes::parse(&bytes)?;
-        let file = &bytes[..boxes.codestream.end];
+        let file = &bytes[..boxes.codestream_end(&mut &*bytes)];
         let main = MainHeader::parse(file, boxes.codestream.start)?;
-        let Picture { output, compose, windows, warning } = Picture::new(&boxes, &main, options, declared)?;
-        let parts = TileParts::scan(file, &main);
+        let parts = TileParts::scan(&mut &*file, file.len(), &main);
+        let plan_tile = |request: &Request, index| request.plan(index, &parts, Origin::Memory(file));
+        let plan = Self::without_bytes(&boxes, &main, file.len(), options, declared, plan_tile)?;
+        Ok(Self { bytes, ..plan })
+    }
 
+    /// Reads just the pieces of its blocks, and counts their places from there on.
+    pub(crate) fn with_pieces_from(mut self, frame: &dyn Stored) -> Result<Self> {
+        let range = |piece: &Piece| piece.start..piece.start + piece.len as usize;
+        let mut ranges = Vec::new();
+        for pieces in self.tiles.iter_mut().map(Tile::pieces_mut) {
+            memory::reserve(&mut ranges, pieces.len())?;
+            ranges.extend(pieces.iter().map(range));
+        }
+        let excerpt = Excerpt::new(ranges);
+        for piece in self.tiles.iter_mut().flat_map(Tile::pieces_mut) {
+            piece.start = excerpt.place(range(piece)).start;
+        }
+        Ok(Self { bytes: excerpt.read(frame)?.into(), ..self })
+    }
+
+    /// A plan whose pieces lie in a file of `file_len` bytes, which it does not hold yet.
+    pub(crate) fn without_bytes(
+        boxes: &Boxes,
+        main: &MainHeader,
+        file_len: usize,
+        options: &DecodeOptions,
+        declared: Declared,
+        plan_tile: impl Fn(&Request, u16) -> Result<Tile> + Sync,
+    ) -> Result<Self> {
+        let Picture { output, compose, windows, warning } = Picture::new(boxes, main, options, declared)?;
         let wanted = tiles_holding(&main.size, &windows, options.reduce);
         let tile_count = wanted.area() as usize;
-        let request = Request { file, main: &main, parts: &parts, windows: &windows, options, tile_count };
+        let request = Request { main, windows: &windows, options, tile_count };
         let plan_tile = |at: usize| {
             let (x, y) = (wanted.x0 + at as u32 % wanted.width(), wanted.y0 + at as u32 / wanted.width());
-            request.plan((y * main.size.tile_counts[0] + x) as u16)
+            plan_tile(&request, (y * main.size.tile_counts[0] + x) as u16)
         };
-        let tiles: Vec<Tile> = if tile_count > 1 && file.len() >= PARALLEL_BYTES {
+        let tiles: Vec<Tile> = if tile_count > 1 && file_len >= PARALLEL_BYTES {
             // Collected in two steps so that the error is always the first tile's.
             let first_failed = AtomicUsize::new(usize::MAX);
             let unless_later = |at: usize| {
@@ -69,15 +98,13 @@ impl<'a> Plan<'a> {
                 warnings.push(doubt.to_owned());
             }
         }
-        let tiles_in_image = main.size.tile_count();
-        let components = main.size.components;
         Ok(Self {
-            bytes,
+            bytes: Cow::Borrowed(&[]),
             output,
             compose,
-            components,
+            components: main.size.components.clone(),
             tiles,
-            tiles_in_image,
+            tiles_in_image: main.size.tile_count(),
             lenient: options.lenient,
             warnings,
         })
@@ -98,7 +125,7 @@ impl<'a> Plan<'a> {
         self.compose.as_ref().map_or(&self.output, |compose| &compose.components)
     }
 
-    /// The file, in which the tiles' pieces lie.
+    /// The file or an excerpt of it, in which the tiles' pieces lie.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -142,11 +169,6 @@ fn tiles_holding(size: &Size, windows: &[Rect], reduce: u8) -> Rect {
             })
         },
     );
-    let bounds = tiles.reduce(|a, b| Rect {
-        x0: a.x0.min(b.x0),
-        y0: a.y0.min(b.y0),
-        x1: a.x1.max(b.x1),
-        y1: a.y1.max(b.y1),
-    });
+    let bounds = tiles.reduce(Rect::union);
     bounds.map_or(Rect::default(), |last| Rect { x1: last.x1 + 1, y1: last.y1 + 1, ..last })
 }

@@ -64,6 +64,12 @@ impl Rect {
         Self { x0, y0, x1: self.x1.min(other.x1).max(x0), y1: self.y1.min(other.y1).max(y0) }
     }
 
+    /// The least rectangle around both.
+    pub(crate) fn union(self, other: Self) -> Self {
+        let (x0, y0) = (self.x0.min(other.x0), self.y0.min(other.y0));
+        Self { x0, y0, x1: self.x1.max(other.x1), y1: self.y1.max(other.y1) }
+    }
+
     /// Applies `f(axis, coordinate)`, which must not decrease, to all four edges.
     pub(crate) fn map(self, f: impl Fn(usize, u32) -> u32) -> Self {
         Self { x0: f(0, self.x0), y0: f(1, self.y0), x1: f(0, self.x1), y1: f(1, self.y1) }

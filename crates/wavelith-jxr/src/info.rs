@@ -12,7 +12,7 @@ use crate::plan::{MAX_REDUCE, planar_alpha};
 
 /// Reads the headers of a file or a bare codestream.
 pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
-    let container = Container::parse(bytes)?;
+    let container = Container::parse(&bytes)?;
     let header = Header::read(&mut Bits::new(&bytes[container.image.clone()]))?;
     let conversion = Conversion::new(&header)?;
     let colours = conversion.colour_evidence(&header, declared);
@@ -32,6 +32,10 @@ pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
         .collect();
     info.icc_profile = container.icc_profile.map(|range| bytes[range].to_vec());
     info.max_reduce = MAX_REDUCE;
+    if header.tiles() != [1, 1] {
+        let tile = [0, 1].map(|axis| stored[axis].div_ceil(header.tiles()[axis] as u32));
+        info.window_margin = Some(orientation.swap(tile));
+    }
 
     let either = |condition, yes: &str, no: &str| if condition { yes } else { no }.to_owned();
     let (primary, [across, down]) = (&header.planes[0], header.tiles());

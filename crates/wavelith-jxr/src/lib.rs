@@ -4,6 +4,7 @@
 //!
 //! 1. [`Plan::new`] reads the headers and settles the geometry. Each codestream of the file (the
 //!    picture, and perhaps a separate alpha plane) becomes a [`Part`] that fills its own channels.
+//!    The [`Index`] of a file that is not in memory makes the same plan, with only the packets that it needs.
 //! 2. A [`TileReader`] undoes the entropy coding and the prediction of one tile, which are serial,
 //!    and hands over each macroblock in the compact form that [`staged`] describes.
 //! 3. Reconstruction is local: any rectangle follows from the macroblocks around it. The CPU works
@@ -21,6 +22,7 @@ mod cpu;
 mod entropy;
 mod geometry;
 mod header;
+mod index;
 mod info;
 mod packets;
 mod plan;
@@ -30,5 +32,6 @@ pub mod staged;
 pub use container::recognises;
 pub use entropy::TileReader;
 pub use geometry::{Orientation, Rect};
+pub use index::Index;
 pub use info::info;
 pub use plan::{Part, Plan, Transform};

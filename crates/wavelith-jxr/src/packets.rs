@@ -56,6 +56,11 @@ impl Packets {
         Some(inside(start)..next.map_or(self.len, |&end| inside(end)))
     }
 
+    /// About the memory that it takes.
+    pub fn byte_len(&self) -> usize {
+        2 * size_of_val(&self.offsets[..])
+    }
+
     /// Whether a packet starts past the end of the codestream.
     pub fn is_cut(&self) -> bool {
         self.sorted.iter().rfind(|&&start| start != ABSENT).is_some_and(|&start| start >= self.len as u64)

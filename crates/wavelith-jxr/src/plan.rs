@@ -2,16 +2,18 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fearless_simd::Level;
 use wavelith_core::output::{Declared, Output};
+use wavelith_core::stored::{Excerpt, Stored};
 use wavelith_core::{DecodeOptions, Error, Result, ensure, error};
 
-use crate::bits::Bits;
 use crate::container::Container;
 use crate::conversion::Conversion;
 use crate::geometry::{MACROBLOCK, Orientation, Rect, intersect};
-use crate::header::Header;
+use crate::header::{BAND_NAMES, HIGHPASS, Header};
+use crate::index::{Head, Index};
 use crate::packets::Packets;
 
 /// At this reduction a macroblock is one pixel.
@@ -23,6 +25,8 @@ const MAX_MISSING_MACROBLOCKS: u64 = 1 << 22;
 #[derive(Clone)]
 pub struct Plan<'a> {
     pub(crate) bytes: Cow<'a, [u8]>,
+    /// Which ranges of the file `bytes` holds, unless it is all of it.
+    excerpt: Option<Excerpt>,
     parts: Vec<Part>,
     output: Output,
     warnings: Vec<String>,
@@ -70,21 +74,48 @@ pub struct Part {
     /// The output channel that the first of those goes to.
     pub first_channel: usize,
     pub(crate) header: Header,
-    pub(crate) packets: Packets,
+    pub(crate) packets: Arc<Packets>,
     /// The codestream's place in the file.
     pub(crate) bytes: Range<usize>,
+}
+
+impl Index {
+    /// What [`Plan::new`] would make of the file that the index was made from.
+    pub fn plan(
+        &self,
+        file: &dyn Stored,
+        options: &DecodeOptions,
+        declared: Declared,
+    ) -> Result<Plan<'static>> {
+        let plan = Plan::without_bytes(self, options, declared)?;
+        let mut ranges = Vec::new();
+        for part in &plan.parts {
+            let [across, down] = part.tiles();
+            for tile in down.flat_map(|y| across.clone().map(move |x| [x, y])) {
+                wavelith_core::memory::reserve(&mut ranges, BAND_NAMES.len())?;
+                ranges.extend(part.packets_of(tile).flatten());
+            }
+        }
+        let excerpt = Excerpt::new(ranges);
+        Ok(Plan { bytes: excerpt.read(file)?.into(), excerpt: Some(excerpt), ..plan })
+    }
 }
 
 impl<'a> Plan<'a> {
     /// Reads the headers of a file or a bare codestream.
     pub fn new(bytes: Cow<'a, [u8]>, options: &DecodeOptions, declared: Declared) -> Result<Self> {
+        let plan = Self::without_bytes(&Index::new(&&*bytes)?, options, declared)?;
+        Ok(Self { bytes, ..plan })
+    }
+
+    fn without_bytes(index: &Index, options: &DecodeOptions, declared: Declared) -> Result<Self> {
         let reduce = options.reduce;
         ensure!(
             reduce <= MAX_REDUCE,
             InvalidArgument,
             "JPEG XR can be reduced {MAX_REDUCE} times at most, not {reduce}"
         );
-        let container = Container::parse(&bytes)?;
+        let container = &index.container;
         let mut warnings = Vec::new();
         let mut tolerate = |error: Error| {
             warnings.push(error.to_string());
@@ -92,9 +123,9 @@ impl<'a> Plan<'a> {
         };
         container.shortfall.clone().map_or(Ok(()), &mut tolerate)?;
 
-        let mut parts = vec![Part::new(&bytes, container.image.clone(), container.orientation, options)?];
-        if let Some(range) = planar_alpha(&container, &parts[0].header) {
-            match parts[0].alpha(&bytes, range, options) {
+        let mut parts = vec![Part::new(index.image.clone()?, container.orientation, options)?];
+        if let Some(head) = index.alpha.clone() {
+            match head.and_then(|head| parts[0].alpha(head, options)) {
                 Ok(alpha) => parts.push(alpha),
                 Err(error) => tolerate(error.context("alpha plane"))?,
             }
@@ -105,8 +136,7 @@ impl<'a> Plan<'a> {
         if container.shortfall.is_none() && parts.iter().any(|part| part.packets.is_cut()) {
             tolerate(error!(Truncated, "the codestream ends before the last packet in its index"))?;
         }
-        let has_alpha_plane = planar_alpha(&container, &parts[0].header).is_some();
-        if has_alpha_plane && parts.len() == 1 {
+        if index.alpha.is_some() && parts.len() == 1 {
             warnings.push("the output has no alpha channel".to_owned());
         }
 
@@ -121,7 +151,21 @@ impl<'a> Plan<'a> {
             parts[0].orientation.swap(parts[0].crop.each_ref().map(|side| side.len() as u32));
         let channels = parts.iter().map(|part| part.conversion.channels.len()).sum();
         let output = Output::new(parts[0].conversion.sample_type, &vec![(width, height); channels], options)?;
-        Ok(Self { bytes, parts, output, warnings, lenient: options.lenient, level: Level::new() })
+        let bytes = Cow::Borrowed(&[][..]);
+        Ok(Self {
+            bytes,
+            excerpt: None,
+            parts,
+            output,
+            warnings,
+            lenient: options.lenient,
+            level: Level::new(),
+        })
+    }
+
+    /// The bytes of a packet that [`Part::packets_of`] gives for one of the tiles to read.
+    pub(crate) fn packet(&self, range: Range<usize>) -> &[u8] {
+        &self.bytes[self.excerpt.as_ref().map_or(range.clone(), |excerpt| excerpt.place(range))]
     }
 
     /// The layout and the conversion of the result.
@@ -188,15 +232,8 @@ fn check_length(header: &Header, len: usize, missing: u64) -> Result<()> {
 }
 
 impl Part {
-    fn new(
-        file: &[u8],
-        bytes: Range<usize>,
-        turn: Option<Orientation>,
-        options: &DecodeOptions,
-    ) -> Result<Self> {
-        let mut bits = Bits::new(&file[bytes.clone()]);
-        let header = Header::read(&mut bits)?;
-        let packets = Packets::read(&mut bits, &header, bytes.len())?;
+    fn new(head: Head, turn: Option<Orientation>, options: &DecodeOptions) -> Result<Self> {
+        let Head { header, packets, bytes } = head;
         let missing = if options.lenient { MAX_MISSING_MACROBLOCKS } else { 0 };
         check_length(&header, bytes.len(), missing)?;
         let transform = Transform::new(&header, options.reduce.into())?;
@@ -211,8 +248,8 @@ impl Part {
     }
 
     /// Plans the alpha plane that goes with this picture.
-    fn alpha(&self, file: &[u8], bytes: Range<usize>, options: &DecodeOptions) -> Result<Self> {
-        let mut alpha = Self::new(file, bytes, Some(self.orientation), options)?;
+    fn alpha(&self, head: Head, options: &DecodeOptions) -> Result<Self> {
+        let mut alpha = Self::new(head, Some(self.orientation), options)?;
         let fits = alpha.header.size == self.header.size
             && alpha.conversion.sample_type == self.conversion.sample_type
             && alpha.transform.channels == 1;
@@ -259,6 +296,19 @@ impl Part {
     /// The columns and the rows of the tiles to read.
     pub fn tiles(&self) -> Rect {
         [0, 1].map(|axis| self.tiles_of(axis, &self.area[axis]))
+    }
+
+    /// How many bands the output depends on, or must be read because they share a packet with those.
+    pub(crate) fn bands(&self) -> usize {
+        if self.header.frequency_order && self.transform.lowpass_only { HIGHPASS } else { BAND_NAMES.len() }
+    }
+
+    /// Where the file holds a tile's packets of those bands. `None` for one that the encoder left out.
+    pub(crate) fn packets_of(&self, [x, y]: [usize; 2]) -> impl Iterator<Item = Option<Range<usize>>> {
+        let count = self.header.packets_per_tile();
+        let first = (y * self.header.tiles()[0] + x) * count;
+        let in_file = |packet: Range<usize>| self.bytes.start + packet.start..self.bytes.start + packet.end;
+        (first..first + count.min(self.bands())).map(move |index| self.packets.get(index).map(in_file))
     }
 
     /// The macroblocks of a tile.

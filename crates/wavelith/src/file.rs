@@ -10,6 +10,7 @@ use wavelith_core::{
     bail, ensure, error,
 };
 
+use crate::indexes::Indexes;
 use crate::request::ToSrgb;
 use crate::{DecodedBatch, Decoder, Item};
 
@@ -24,6 +25,7 @@ pub(crate) struct Opened<'a> {
     pub container: Container<'a>,
     /// [`Container::scenes`], once they are asked for.
     pub scenes: OnceLock<Vec<usize>>,
+    pub indexes: Indexes,
     /// For each series, what its first sound frame says.
     infos: Vec<OnceLock<ImageInfo>>,
     /// For each series without a sound frame, what the container says.
@@ -72,6 +74,7 @@ impl<'a> Opened<'a> {
             container,
             infos,
             scenes: OnceLock::new(),
+            indexes: Indexes::new(),
             cpu_rate: OnceLock::new(),
         }
     }

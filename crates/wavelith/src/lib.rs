@@ -24,6 +24,7 @@ mod decoder;
 mod file;
 #[cfg(feature = "image")]
 mod image_hooks;
+mod indexes;
 mod request;
 mod stack;
 mod threads;

@@ -76,6 +76,11 @@ impl<'a> Source<'a> {
         self.len
     }
 
+    /// Whether reads borrow, and so cost nothing.
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.store, Store::Borrowed(_))
+    }
+
     /// Fails unless the range lies in the source.
     pub(crate) fn check(&self, offset: u64, len: u64) -> Result<()> {
         ensure!(

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use wavelith_core::{ColourSpace, Result, bail, ensure, error};
 
-use super::codestream;
-use super::markers::{EOC, marker_at};
+use super::markers::EOC;
 use super::reader::Reader;
+use super::{File, codestream};
 
 const SIGNATURE: &[u8] = b"\0\0\0\x0cjP  \r\n\x87\n";
 
@@ -18,6 +18,7 @@ pub fn recognises(bytes: &[u8]) -> bool {
 /// The boxes that matter. A bare codestream has none.
 #[derive(Debug, Default)]
 pub struct Boxes<'a> {
+    /// As its box states it. Without a length, it has no end.
     pub codestream: Range<usize>,
     pub colour_space: Option<ColourSpace>,
     pub icc_profile: Option<&'a [u8]>,
@@ -26,38 +27,45 @@ pub struct Boxes<'a> {
     pub(super) definitions: Option<&'a [u8]>,
 }
 
-/// The type of the box at `at`, and its contents' stated place, which may pass the end of `bytes`.
-fn box_at(bytes: &[u8], at: usize) -> Option<([u8; 4], Range<usize>)> {
-    let (len, rest) = bytes.get(at..)?.split_first_chunk()?;
+/// The type of the box at `at`, which starts with `bytes`, and its contents' stated place. A box without a
+/// length reaches to `end`.
+fn box_header(bytes: &[u8], at: usize, end: usize) -> Option<([u8; 4], Range<usize>)> {
+    let (len, rest) = bytes.split_first_chunk()?;
     let (&kind, rest) = rest.split_first_chunk()?;
     let (len, header) = match u32::from_be_bytes(*len) {
-        0 => (bytes.len() - at, 8),
+        0 => (end - at, 8),
         1 => (usize::try_from(u64::from_be_bytes(*rest.first_chunk()?)).unwrap_or(usize::MAX), 16),
         len => (len as usize, 8),
     };
     Some((kind, at + header..at.saturating_add(len)))
 }
 
-/// Where the codestream of a box with these stated contents ends. Some writers state too little.
-fn codestream_end(file: &[u8], contents: Range<usize>) -> usize {
-    let is_box = |at| {
-        box_at(file, at).is_some_and(|(kind, contents)| {
-            kind.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ')
-                && contents.end <= file.len()
-        })
-    };
-    let follows_end_marker = |at: usize| marker_at(file, at - 2) == Some(EOC);
-    // If the file is cut short, the codestream's own lengths say what is missing.
-    let stated = contents.end.clamp(contents.start, file.len());
-    if follows_end_marker(stated) || is_box(stated) {
-        return stated;
-    }
-    (stated..file.len()).find(|&at| follows_end_marker(at) && is_box(at)).unwrap_or(file.len())
+fn is_box(file: &mut impl File, at: usize) -> bool {
+    let end = file.byte_len();
+    box_header(file.at(at, 16), at, end).is_some_and(|(kind, contents)| {
+        kind.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b' ') && contents.end <= end
+    })
+}
+
+fn follows_end_marker(file: &mut impl File, at: usize) -> bool {
+    file.marker(at - 2, at) == Some(EOC)
 }
 
 impl<'a> Boxes<'a> {
+    /// Where the codestream really ends. Some writers state too little.
+    pub fn codestream_end(&self, file: &mut impl File) -> usize {
+        let len = file.byte_len();
+        // If the file is cut short, the codestream's own lengths say what is missing.
+        let stated = self.codestream.end.clamp(self.codestream.start, len);
+        if stated == len || follows_end_marker(file, stated) || is_box(file, stated) {
+            return stated;
+        }
+        (stated..len).find(|&at| follows_end_marker(file, at) && is_box(file, at)).unwrap_or(len)
+    }
+
+    /// Reads the boxes before the codestream, so the start of a file is enough.
     pub fn parse(file: &'a [u8]) -> Result<Self> {
-        let mut boxes = Self { codestream: 0..file.len(), ..Self::default() };
+        let mut boxes = Self { codestream: 0..usize::MAX, ..Self::default() };
         if file.starts_with(&codestream::SIGNATURE) {
             return Ok(boxes);
         }
@@ -65,9 +73,9 @@ impl<'a> Boxes<'a> {
         let cut = || error!(Truncated, "the file ends before its codestream box");
         let mut at = SIGNATURE.len();
         loop {
-            let (kind, contents) = box_at(file, at).ok_or_else(cut)?;
+            let (kind, contents) = box_header(&file[at..], at, usize::MAX).ok_or_else(cut)?;
             if &kind == b"jp2c" {
-                return Ok(Self { codestream: contents.start..codestream_end(file, contents), ..boxes });
+                return Ok(Self { codestream: contents, ..boxes });
             }
             ensure!(
                 contents.start <= contents.end,
@@ -88,7 +96,7 @@ impl<'a> Boxes<'a> {
 
     fn parse_header(&mut self, header: &'a [u8]) -> Result<()> {
         let mut at = 0;
-        while let Some((kind, contents)) = box_at(header, at) {
+        while let Some((kind, contents)) = box_header(&header[at..], at, header.len()) {
             at = contents.end;
             let contents = header
                 .get(contents)

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use wavelith_core::{Error, Result, ensure, error, memory};
 
-use super::markers::{CAP, COM, EOC, Header, PPM, PPT, SIZ, SOC, SOD, SOT, marker_at};
+use super::lengths::listed_parts;
+use super::markers::{CAP, COM, EOC, Header, PPM, PPT, SIZ, SOC, SOD, SOT};
 use super::reader::Reader;
-use super::{Coding, Size};
+use super::{Coding, File, ListedPart, Size};
 
 /// The first bytes of every codestream.
 pub const SIGNATURE: [u8; 4] = ((SOC as u32) << 16 | SIZ as u32).to_be_bytes();
@@ -21,7 +22,7 @@ pub struct MainHeader<'a> {
     pub coding: Coding<'a>,
     header: Header<'a>,
     /// Where the first tile-part starts in the file.
-    end: usize,
+    pub end: usize,
 }
 
 impl<'a> MainHeader<'a> {
@@ -50,6 +51,15 @@ impl<'a> MainHeader<'a> {
         self.header.bytes()
     }
 
+    /// The tile-parts that TLM lists, sorted by tile, if they reach exactly to an end marker before `end`.
+    pub fn listed_parts(&self, file: &mut impl File, end: usize) -> Option<Vec<ListedPart>> {
+        // PPM's share for a part can be found only by going through all before it.
+        let mut parts = listed_parts(self.header, self.end).filter(|_| self.header.all(PPM).count() == 0)?;
+        let is_whole = file.marker(parts.last()?.bytes.end.min(end), end) == Some(EOC);
+        parts.sort_by_key(|part| part.tile);
+        is_whole.then_some(parts)
+    }
+
     /// The comments that are marked as text.
     pub fn comments(&self) -> impl Iterator<Item = &'a [u8]> {
         self.header.all(COM).filter_map(|segment| segment.strip_prefix(&[0, 1]))
@@ -57,13 +67,14 @@ impl<'a> MainHeader<'a> {
 }
 
 #[derive(Debug)]
-pub struct TilePart<'a> {
+pub struct TilePart {
     pub tile: u16,
     /// Its place among the tile's parts.
     pub index: u8,
     /// How many parts the tile claims to have, or 0. Encoders get this wrong, so it is only a hint.
     pub claimed_parts: u8,
-    pub header: Header<'a>,
+    /// Its marker segments, among those of all parts.
+    header: Range<usize>,
     /// The packets, in the file.
     pub body: Range<usize>,
     /// Whether it runs to the end of the data, for want of a stated length.
@@ -74,10 +85,12 @@ pub struct TilePart<'a> {
     packed: Option<Range<usize>>,
 }
 
-/// Every tile-part, grouped by tile.
-#[derive(Debug)]
-pub struct TileParts<'a> {
-    parts: Vec<TilePart<'a>>,
+/// Tile-parts, grouped by tile.
+#[derive(Debug, Default)]
+pub struct TileParts {
+    parts: Vec<TilePart>,
+    /// The marker segments of their headers.
+    segments: Vec<u8>,
     /// The packet headers of the PPM segments.
     packed: Vec<u8>,
     /// Why the parts stop, unless they stop at the end marker. Harmless if nothing is missing.
@@ -87,13 +100,14 @@ pub struct TileParts<'a> {
     pub zeroed_from: Option<usize>,
 }
 
-impl<'a> TileParts<'a> {
-    pub fn scan(file: &'a [u8], main: &MainHeader) -> Self {
-        let mut all = Self { parts: Vec::new(), packed: Vec::new(), interruption: None, zeroed_from: None };
-        all.interruption = all.read_to_end(file, main).err();
+impl TileParts {
+    /// Walks through all parts of a codestream that ends at `end`.
+    pub fn scan(file: &mut impl File, end: usize, main: &MainHeader) -> Self {
+        let mut all = Self::default();
+        all.interruption = all.read_to_end(file, end, main).err();
         if let Some(TilePart { body, .. }) = all.parts.last()
-            && !matches!(marker_at(file, body.end), Some(EOC | SOT))
-            && let zeros @ 1.. = trailing_zeros(&file[body.clone()])
+            && !matches!(file.marker(body.end, end), Some(EOC | SOT))
+            && let zeros @ 1.. = file.trailing_zeros(body.clone())
         {
             all.zeroed_from = Some(body.end - zeros);
         }
@@ -102,17 +116,36 @@ impl<'a> TileParts<'a> {
         all
     }
 
-    fn read_to_end(&mut self, file: &'a [u8], main: &MainHeader) -> Result<()> {
+    /// The parts of one tile, if each is where TLM says.
+    pub fn as_listed(file: &mut impl File, end: usize, listed: &[ListedPart]) -> Option<Self> {
+        // The list may have left out a part, so it is no proof that the tile ends on purpose.
+        let interruption = Some(error!(Corrupt, "the TLM marker segment lists no more"));
+        let mut own = Self { interruption, ..Self::default() };
+        for ListedPart { tile, bytes } in listed {
+            file.marker(bytes.start, end).filter(|&marker| marker == SOT)?;
+            let part = own.read_part(file, bytes.start..end).ok()?;
+            own.parts.push(Some(part).filter(|part| part.tile == *tile && part.body.end == bytes.end)?);
+        }
+        put_in_order(&mut own.parts);
+        Some(own)
+    }
+
+    /// About the memory that they take.
+    pub fn byte_len(&self) -> usize {
+        self.parts.capacity() * size_of::<TilePart>() + self.segments.capacity() + self.packed.capacity()
+    }
+
+    fn read_to_end(&mut self, file: &mut impl File, end: usize, main: &MainHeader) -> Result<()> {
         let mut packed_at = main.header.append_packed(PPM, &mut self.packed).then_some(0);
         let mut at = main.end;
         loop {
-            match marker_at(file, at) {
+            match file.marker(at, end) {
                 Some(EOC) => return Ok(()),
                 Some(SOT) => {}
                 Some(_) => return Err(error!(Corrupt, "there is no tile-part or end marker at byte {at}")),
                 None => return Err(error!(Truncated, "the data ends early")),
             }
-            let mut part = read_part(file, at)?;
+            let mut part = self.read_part(file, at..end)?;
             ensure!(
                 u32::from(part.tile) < main.size.tile_count(),
                 Corrupt,
@@ -132,8 +165,36 @@ impl<'a> TileParts<'a> {
         }
     }
 
+    /// Reads the header of the part at the start of `rest`, which is the rest of the codestream.
+    fn read_part(&mut self, file: &mut impl File, rest: Range<usize>) -> Result<TilePart> {
+        let first_segment = self.segments.len();
+        let (tile, len, index, claimed_parts) = file.parse(rest.clone(), |bytes| {
+            ensure!(bytes.len() >= SOT_LEN, Truncated, "the data ends inside a tile-part header");
+            let mut fields = Reader::new(&bytes[4..], "SOT marker segment");
+            let sot = (fields.u16()?, fields.u32()? as usize, fields.u8()?, fields.u8()?);
+            // Some encoders write empty tile-parts without even an SOD marker.
+            if sot.1 != SOT_LEN {
+                let header = Header::until(SOD, fields.rest, "a tile-part header")?;
+                memory::reserve(&mut self.segments, header.len())?;
+                self.segments.extend_from_slice(header.bytes());
+            }
+            Ok(sot)
+        })?;
+        let header = first_segment..self.segments.len();
+        let start = rest.start + SOT_LEN + if len == SOT_LEN { 0 } else { header.len() + 2 };
+        let end = if len == 0 { end_of_data(file, start..rest.end) } else { rest.start.saturating_add(len) };
+        ensure!(end >= start, Corrupt, "a part of tile {tile} is shorter than its header");
+        let (body, missing) = (start..end.min(rest.end), end.saturating_sub(rest.end));
+        Ok(TilePart { tile, index, claimed_parts, header, body, open_ended: len == 0, missing, packed: None })
+    }
+
+    /// The marker segments of one of the parts.
+    pub fn header(&self, part: &TilePart) -> Header<'_> {
+        Header(&self.segments[part.header.clone()])
+    }
+
     /// The parts of one tile, in order.
-    pub fn of(&self, tile: u16) -> &[TilePart<'a>] {
+    pub fn of(&self, tile: u16) -> &[TilePart] {
         let from = &self.parts[self.parts.partition_point(|part| part.tile < tile)..];
         &from[..from.partition_point(|part| part.tile == tile)]
     }
@@ -145,7 +206,7 @@ impl<'a> TileParts<'a> {
             if let Some(range) = &part.packed {
                 headers.extend_from_slice(&self.packed[range.clone()]);
             }
-            packed |= part.packed.is_some() || part.header.append_packed(PPT, &mut headers);
+            packed |= part.packed.is_some() || self.header(part).append_packed(PPT, &mut headers);
         }
         packed.then_some(headers)
     }
@@ -168,31 +229,9 @@ fn put_in_order(parts: &mut [TilePart]) {
     }
 }
 
-fn trailing_zeros(bytes: &[u8]) -> usize {
-    bytes.iter().rev().take_while(|&&byte| byte == 0).count()
-}
-
-fn read_part(file: &[u8], at: usize) -> Result<TilePart<'_>> {
-    ensure!(file.len() - at >= SOT_LEN, Truncated, "the data ends inside a tile-part header");
-    let mut fields = Reader::new(&file[at + 4..], "SOT marker segment");
-    let (tile, len, index, claimed_parts) =
-        (fields.u16()?, fields.u32()? as usize, fields.u8()?, fields.u8()?);
-    // Some encoders write empty tile-parts without even an SOD marker.
-    let (header, start) = if len == SOT_LEN {
-        (Header::default(), at + SOT_LEN)
-    } else {
-        let header = Header::until(SOD, fields.rest, "a tile-part header")?;
-        (header, at + SOT_LEN + header.len() + 2)
-    };
-    let end = if len == 0 { end_of_data(file, start) } else { at.saturating_add(len) };
-    ensure!(end >= start, Corrupt, "a part of tile {tile} is shorter than its header");
-    let (body, missing) = (start..end.min(file.len()), end.saturating_sub(file.len()));
-    Ok(TilePart { tile, index, claimed_parts, header, body, open_ended: len == 0, missing, packed: None })
-}
-
-/// Where the end marker is, if only zeros follow it; otherwise the end of the file.
-fn end_of_data(file: &[u8], start: usize) -> usize {
-    let padding = trailing_zeros(&file[start..]);
-    let before = file[start..file.len() - padding].strip_suffix(&EOC.to_be_bytes());
-    before.map_or(file.len(), |body| start + body.len())
+/// Where the end marker is in the rest of a codestream, if only zeros follow it; otherwise where that ends.
+fn end_of_data(file: &mut impl File, rest: Range<usize>) -> usize {
+    let padding = rest.end - file.trailing_zeros(rest.clone());
+    let is_marked = padding >= rest.start + 2 && file.marker(padding - 2, padding) == Some(EOC);
+    if is_marked { padding - 2 } else { rest.end }
 }

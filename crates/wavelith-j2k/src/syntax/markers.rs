@@ -6,6 +6,8 @@ pub const SOC: u16 = 0xff4f;
 pub const SIZ: u16 = 0xff51;
 pub const COD: u16 = 0xff52;
 pub const COC: u16 = 0xff53;
+pub const TLM: u16 = 0xff55;
+pub const PLT: u16 = 0xff58;
 pub const QCD: u16 = 0xff5c;
 pub const QCC: u16 = 0xff5d;
 pub const RGN: u16 = 0xff5e;
@@ -22,7 +24,7 @@ pub const EOC: u16 = 0xffd9;
 
 /// The marker segments of one header, whose lengths have been checked.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Header<'a>(&'a [u8]);
+pub struct Header<'a>(pub(super) &'a [u8]);
 
 /// Takes the next marker and its contents off `bytes`.
 fn next_segment<'a>(bytes: &mut &'a [u8]) -> Option<(u16, &'a [u8])> {
@@ -81,11 +83,18 @@ impl<'a> Header<'a> {
         self.segments().filter(move |segment| segment.0 == marker).map(|segment| segment.1)
     }
 
-    /// Appends the packet headers of the PPM or PPT segments, in the order of their index bytes.
+    /// The same for segments that start with an index byte: in the order of that, and without it.
+    pub fn in_order(self, marker: u16) -> Vec<&'a [u8]> {
+        let mut segments: Vec<_> = self.all(marker).filter(|segment| !segment.is_empty()).collect();
+        segments.sort_by_key(|segment| segment[0]);
+        segments.iter_mut().for_each(|segment| *segment = &segment[1..]);
+        segments
+    }
+
+    /// Appends the packet headers of the PPM or PPT segments, and returns whether there are any.
     pub fn append_packed(self, marker: u16, to: &mut Vec<u8>) -> bool {
-        let mut segments: Vec<_> = self.all(marker).filter_map(<[u8]>::split_first).collect();
-        segments.sort_by_key(|segment| segment.0);
-        segments.iter().for_each(|segment| to.extend_from_slice(segment.1));
+        let segments = self.in_order(marker);
+        segments.iter().for_each(|segment| to.extend_from_slice(segment));
         !segments.is_empty()
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use wavelith_core::{Result, ensure, memory};
 
 use super::Request;
+use super::packet::PrecinctId;
 use super::tables::{Band, Block, Level, NONE, Tile, TileComponent};
 use crate::limits::{Allowances, MAX_PLANES};
 use crate::syntax::{Coding, ComponentCoding};
@@ -53,7 +54,26 @@ pub struct Geometry {
     pub precincts: usize,
 }
 
+impl Resolution {
+    /// The blocks of a precinct, as cells of any band. A band may lack some of them.
+    pub fn blocks_of(&self, precinct: [u32; 2]) -> Rect {
+        Rect::at(precinct[0], precinct[1]).samples(self.log_blocks)
+    }
+}
+
 impl Geometry {
+    /// The precincts that hold the plan's blocks.
+    pub fn wanted_precincts(&self) -> impl Iterator<Item = PrecinctId> {
+        (0..).zip(&self.resolutions).flat_map(|(index, resolution)| {
+            let of_bands = resolution.bands.iter().map(|band| band.wanted.cells(resolution.log_blocks));
+            let cells = of_bands.filter(|cells| !cells.is_empty()).reduce(Rect::union).unwrap_or_default();
+            cells.points().filter_map(move |(x, y)| {
+                let precinct = resolution.first_precinct as u32 + resolution.precincts.index_of(x, y)?;
+                Some(PrecinctId { precinct, resolution: index, cell: [x, y] })
+            })
+        })
+    }
+
     /// Makes the tile's tables, with every block still empty.
     pub fn lay_out(
         &mut self,

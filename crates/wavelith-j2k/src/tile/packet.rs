@@ -1,25 +1,22 @@
 //! Packets (T.800 B.9, B.10): headers say what each block gains, and bodies hold those bytes.
 
+use std::ops::Range;
+
 use wavelith_core::{Result, bail, ensure, error, memory};
 
 use super::bits::HeaderBits;
 use super::geometry::{Geometry, Resolution};
-use super::segments::{Contribution, Passes, Role};
-use super::tables::{NONE, Piece, Tile};
+use super::progression::Packets;
+use super::segments::{Contribution, Passes};
+use super::tables::NONE;
 use super::tag_tree::{Node, TagTree};
-use crate::Rect;
-use crate::limits::{Allowances, MAX_PLANES};
-use crate::syntax::{EPH, SOP, TilePart};
+use crate::limits::{Allowance, Allowances};
+use crate::syntax::{EPH, File, SOP, TilePart};
 
 /// Bytes in an SOP marker and its segment.
 const SOP_LEN: usize = 6;
 /// More missing planes than any band can have, with the largest ROI shift.
 const MAX_ZERO_PLANES: u16 = 300;
-/// A sound code-block can end in a few zeros.
-const MAX_FINAL_ZEROS: usize = 8;
-
-const SURPLUS_PASSES: &str =
-    "some code-blocks have more coding passes than bit planes; the surplus is ignored";
 
 #[derive(Clone, Copy)]
 pub struct PrecinctId {
@@ -28,6 +25,33 @@ pub struct PrecinctId {
     /// Its resolution's place in the geometry.
     pub resolution: u32,
     pub cell: [u32; 2],
+}
+
+/// What a packet has for one block.
+#[derive(Clone, Copy)]
+pub struct Gain {
+    /// Where its bytes start in the file.
+    pub start: usize,
+    /// The planes from the block's first coded one down. Negative if it claims to skip more than there are.
+    pub planes: i16,
+    pub contribution: Contribution,
+}
+
+/// The block that a [`Gain`] is for.
+#[derive(Clone, Copy)]
+pub struct Target {
+    /// Its number in its precinct: band by band, and row by row.
+    pub in_precinct: u32,
+    /// Its number in the tile's table, or `NONE`.
+    pub in_plan: u32,
+}
+
+/// Takes what packets have for their blocks.
+pub trait Sink {
+    /// Comes before the gains of each packet.
+    fn start_packet(&mut self, _id: PrecinctId) {}
+
+    fn take(&mut self, target: Target, gain: Gain) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,19 +64,15 @@ struct Precinct {
 #[derive(Clone, Copy, Default)]
 struct BlockState {
     passes: Passes,
-    /// The planes from its first coded one down. Negative if it claims to skip more than there are.
+    /// As in [`Gain`].
     planes: i16,
-    /// The passes up to the HT cleanup that the block holds.
-    cleanup_end: u16,
-    last_piece: u32,
 }
 
 /// A contribution whose bytes are still to come.
 #[derive(Clone, Copy)]
 struct Pending {
-    state: u32,
-    /// In the tile's table, or `NONE`.
-    block: u32,
+    target: Target,
+    planes: i16,
     contribution: Contribution,
 }
 
@@ -65,77 +85,75 @@ pub struct PacketTables {
     pending: Vec<Pending>,
 }
 
-impl PacketTables {
-    pub fn len(&self) -> usize {
-        self.states.len()
-    }
-}
-
-/// Adds `count` default entries and returns where they start.
-fn grow<T: Clone + Default>(table: &mut Vec<T>, count: usize) -> Result<u32> {
-    let start = table.len();
+/// Adds `count` default entries.
+pub fn grow<T: Clone + Default>(table: &mut Vec<T>, count: usize) -> Result<()> {
     memory::reserve(table, count)?;
-    table.resize(start + count, T::default());
-    Ok(start as u32)
+    table.resize(table.len() + count, T::default());
+    Ok(())
 }
 
-pub struct PacketReader<'r> {
-    file: &'r [u8],
+pub struct PacketReader<'r, F, S> {
+    file: &'r mut F,
+    pub sink: &'r mut S,
     /// The unread bytes of the current tile-part, and the parts after it.
-    body: std::ops::Range<usize>,
-    later: &'r [TilePart<'r>],
+    body: Range<usize>,
+    later: &'r [TilePart],
     /// The unread packet headers, if they are stored apart.
     packed: Option<&'r [u8]>,
-    /// No block's bytes may pass this place in the file.
-    sound_end: usize,
     geometry: &'r Geometry,
     tables: &'r mut PacketTables,
-    tile: &'r mut Tile,
-    pub allowances: Allowances,
+    allowances: Allowances,
     /// How far into the file the packets that were read reach.
     pub reach: usize,
 }
 
-impl<'r> PacketReader<'r> {
+impl<'r, F: File, S: Sink> PacketReader<'r, F, S> {
     pub fn new(
-        file: &'r [u8],
-        parts: &'r [TilePart<'r>],
-        packed: Option<&'r [u8]>,
+        file: &'r mut F,
+        sink: &'r mut S,
         geometry: &'r Geometry,
         tables: &'r mut PacketTables,
-        tile: &'r mut Tile,
         allowances: Allowances,
     ) -> Result<Self> {
         tables.precincts.clear();
         tables.states.clear();
         tables.nodes.clear();
         grow(&mut tables.precincts, geometry.precincts)?;
-        memory::reserve(&mut tile.pieces, tile.blocks.len())?;
-        Ok(Self {
-            file,
-            body: 0..0,
-            later: parts,
-            packed,
-            sound_end: usize::MAX,
-            reach: 0,
-            geometry,
-            tables,
-            tile,
-            allowances,
-        })
+        Ok(Self { file, sink, body: 0..0, later: &[], packed: None, geometry, tables, allowances, reach: 0 })
     }
 
-    /// Takes the data to end at `start`, from where the file is zeros, if a block reaches far past it.
-    pub fn distrust_zeros_from(&mut self, start: usize) {
-        self.sound_end = start + MAX_FINAL_ZEROS;
+    /// Goes through these parts, as [`Packets`].
+    pub fn over(self, parts: &'r [TilePart], packed: Option<&'r [u8]>) -> Self {
+        Self { later: parts, packed, ..self }
     }
 
-    pub fn has_read(&self, id: PrecinctId, layer: u16) -> bool {
+    /// Reads the precinct's next packet from a known place, and fails unless it fills that.
+    pub fn read_at(&mut self, id: PrecinctId, packet: Range<usize>) -> Result<()> {
+        self.body = packet;
+        self.read(id)?;
+        ensure!(self.body.is_empty(), Corrupt, "a packet is shorter than the PLT marker segment says");
+        Ok(())
+    }
+
+    /// Steps over `len` bytes of the body, if they start with this marker.
+    fn skip(&mut self, marker: u16, len: usize) {
+        if self.file.marker(self.body.start, self.body.end) == Some(marker) {
+            self.body.start = self.body.end.min(self.body.start + len);
+        }
+    }
+}
+
+impl<F: File, S: Sink> Packets for PacketReader<'_, F, S> {
+    fn visits(&mut self) -> &mut Allowance {
+        &mut self.allowances.visits
+    }
+
+    fn has_read(&self, id: PrecinctId, layer: u16) -> bool {
         layer < self.tables.precincts[id.precinct as usize].layers_read
     }
 
-    /// Moves to the next packet, if there is one. A packet never spans two tile-parts.
-    pub fn has_more(&mut self) -> bool {
+    /// A packet never spans two tile-parts.
+    fn has_more(&mut self) -> bool {
         while self.body.is_empty()
             && let Some(part) = self.later.split_off_first()
         {
@@ -144,75 +162,87 @@ impl<'r> PacketReader<'r> {
         self.packed.map_or(!self.body.is_empty(), |packed| !packed.is_empty())
     }
 
-    /// Reads the precinct's next packet. Neither SOP nor EPH can be mistaken for data, so each is
-    /// skipped wherever it stands, whatever the coding style promised.
-    pub fn read(&mut self, id: PrecinctId) -> Result<()> {
-        let mut body = &self.file[self.body.clone()];
-        if body.starts_with(&SOP.to_be_bytes()) {
-            body = body.get(SOP_LEN..).unwrap_or_default();
+    /// Neither SOP nor EPH can be mistaken for data, so each is skipped wherever it stands, whatever the
+    /// coding style promised.
+    fn read(&mut self, id: PrecinctId) -> Result<()> {
+        self.skip(SOP, SOP_LEN);
+        let resolution = &self.geometry.resolutions[id.resolution as usize];
+        if let Some(packed) = &mut self.packed {
+            let len =
+                self.tables.read_header(id, resolution, packed.iter().copied(), &mut self.allowances)?;
+            *packed = packed[len..].strip_prefix(&EPH.to_be_bytes()).unwrap_or(&packed[len..]);
+        } else {
+            let bytes = self.file.each(self.body.clone());
+            self.body.start += self.tables.read_header(id, resolution, bytes, &mut self.allowances)?;
+            self.skip(EPH, 2);
         }
-        let source = self.packed.unwrap_or(body);
-        let mut bits = HeaderBits::new(source);
-        let header = self.read_header(id, &mut bits);
-        let len = bits.finish().ok_or_else(|| error!(Truncated, "the data ends inside a packet header"))?;
-        header?;
-        let rest = source[len..].strip_prefix(&EPH.to_be_bytes()).unwrap_or(&source[len..]);
-        *self.packed.as_mut().unwrap_or(&mut body) = rest;
-        self.body.start = self.body.end - body.len();
 
-        memory::reserve(&mut self.tile.pieces, self.tables.pending.len())?;
-        for &Pending { state, block, contribution } in &self.tables.pending {
+        self.sink.start_packet(id);
+        for &Pending { target, planes, contribution } in &self.tables.pending {
             let (len, left) = (contribution.len as usize, self.body.len());
             ensure!(
                 len <= left,
                 Truncated,
                 "the data ends inside a packet: a code-block has {left} of its {len} bytes"
             );
-            if block != NONE {
-                ensure!(
-                    self.body.start + len <= self.sound_end,
-                    Truncated,
-                    "the codestream is unfinished: it turns to zeros inside a packet, and has no end marker"
-                );
-                add(
-                    self.tile,
-                    block as usize,
-                    &mut self.tables.states[state as usize],
-                    contribution,
-                    self.body.start,
-                )?;
-            }
+            self.sink.take(target, Gain { start: self.body.start, planes, contribution })?;
             self.body.start += len;
         }
         self.reach = self.reach.max(self.body.start);
         Ok(())
     }
+}
 
-    fn read_header(&mut self, id: PrecinctId, bits: &mut HeaderBits) -> Result<()> {
-        self.tables.pending.clear();
-        let precinct = &mut self.tables.precincts[id.precinct as usize];
+impl PacketTables {
+    pub fn len(&self) -> usize {
+        self.states.len()
+    }
+
+    /// Lists what the header at the start of `bytes` announces, and returns its length.
+    fn read_header(
+        &mut self,
+        id: PrecinctId,
+        resolution: &Resolution,
+        bytes: impl Iterator<Item = u8>,
+        allowances: &mut Allowances,
+    ) -> Result<usize> {
+        let mut bits = HeaderBits::new(bytes);
+        let read = self.read_blocks(id, resolution, &mut bits, allowances);
+        let len = bits.finish().ok_or_else(|| error!(Truncated, "the data ends inside a packet header"))?;
+        read.map(|()| len)
+    }
+
+    fn read_blocks(
+        &mut self,
+        id: PrecinctId,
+        resolution: &Resolution,
+        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
+        allowances: &mut Allowances,
+    ) -> Result<()> {
+        let Self { precincts, states, nodes, pending } = self;
+        pending.clear();
+        let precinct = &mut precincts[id.precinct as usize];
         precinct.layers_read += 1;
         let layers = precinct.layers_read;
         if !bits.flag() {
             return Ok(());
         }
-        let resolution: &Resolution = &self.geometry.resolutions[id.resolution as usize];
-        let reach = Rect::at(id.cell[0], id.cell[1]).samples(resolution.log_blocks);
-        let PacketTables { states, nodes, pending, .. } = self.tables;
+        let reach = resolution.blocks_of(id.cell);
         let is_new = precinct.tables.is_none();
-        let (mut state_index, mut first_node) =
+        let (first_state, mut first_node) =
             *precinct.tables.get_or_insert((states.len() as u32, nodes.len() as u32));
+        let mut next_block = 0;
 
         for band in &resolution.bands {
             let cells = band.cells.intersection(reach);
             if cells.is_empty() {
                 continue;
             }
-            self.allowances.visits.spend(cells.area())?;
+            allowances.visits.spend(cells.area())?;
             let tree = TagTree::new(cells.width(), cells.height());
             let node_count = tree.node_count();
             if is_new {
-                self.allowances.block_states.spend(cells.area())?;
+                allowances.block_states.spend(cells.area())?;
                 grow(states, cells.area() as usize)?;
                 grow(nodes, 2 * node_count)?;
             }
@@ -221,9 +251,9 @@ impl<'r> PacketReader<'r> {
             first_node += 2 * node_count as u32;
             for y in cells.y0..cells.y1 {
                 for x in cells.x0..cells.x1 {
-                    let (index, leaf) = (state_index, [x - cells.x0, y - cells.y0]);
-                    state_index += 1;
-                    let state = &mut states[index as usize];
+                    let (in_precinct, leaf) = (next_block, [x - cells.x0, y - cells.y0]);
+                    next_block += 1;
+                    let state = &mut states[(first_state + in_precinct) as usize];
                     if state.passes.any() {
                         if !bits.flag() {
                             continue;
@@ -235,71 +265,14 @@ impl<'r> PacketReader<'r> {
                     } else {
                         bail!(Corrupt, "a code-block skips more bit planes than its band has");
                     }
-                    let block = band.wanted.index_of(x, y).map_or(NONE, |offset| band.first_block + offset);
+                    let in_plan = band.wanted.index_of(x, y).map_or(NONE, |offset| band.first_block + offset);
+                    let (target, planes) = (Target { in_precinct, in_plan }, state.planes);
                     state.passes.read(resolution.style, bits, |contribution| {
-                        pending.push(Pending { state: index, block, contribution })
+                        pending.push(Pending { target, planes, contribution })
                     })?;
                 }
             }
         }
         Ok(())
     }
-}
-
-/// Gives a block the contribution whose bytes are at `start`.
-#[inline]
-fn add(
-    tile: &mut Tile,
-    block: usize,
-    state: &mut BlockState,
-    contribution: Contribution,
-    start: usize,
-) -> Result<()> {
-    let (block, Contribution { role, len, passes }) = (&mut tile.blocks[block], contribution);
-    let (mut planes, mut passes) = (i32::from(state.planes), passes as i32);
-    let starts_segment = match role {
-        Role::MqStart | Role::MqMore => role == Role::MqStart,
-        Role::HtCleanup if len == 0 => return Ok(()),
-        Role::HtCleanup => {
-            (state.cleanup_end, planes, passes) = (passes as u16, planes - passes / 3, 1);
-            true
-        }
-        Role::HtRefinement => {
-            (planes, passes) = (block.planes.into(), passes - i32::from(state.cleanup_end) + 1);
-            // These belong to an empty HT set, or leave the refinement segment empty.
-            if passes > 3 || len == 0 && block.passes == 1 {
-                return Ok(());
-            }
-            block.passes == 1
-        }
-    };
-    // Passes below the last plane have no bits to set. They are dropped here, for both back ends.
-    if passes > 3 * planes - 2 {
-        ensure!(role != Role::HtCleanup, Corrupt, "an HT code-block skips all the bit planes of its band");
-        tile.doubt = Some(SURPLUS_PASSES);
-        if planes <= 0 || role == Role::HtRefinement {
-            return Ok(());
-        }
-        passes = 3 * planes - 2;
-    }
-    ensure!(
-        planes <= MAX_PLANES as i32,
-        Unsupported,
-        "a code-block has {planes} bit planes, and the limit is {MAX_PLANES}"
-    );
-    let is_first = block.passes == 0 || role == Role::HtCleanup;
-    let total = if is_first { Some(len) } else { block.len.checked_add(len) };
-    block.len = total
-        .filter(|&total| total < 1 << 20)
-        .ok_or_else(|| error!(Corrupt, "a code-block has over 1 MiB of data"))?;
-    (block.planes, block.passes) = (planes as u8, passes as u8);
-    block.is_ht = matches!(role, Role::HtCleanup | Role::HtRefinement);
-    if len > 0 || starts_segment {
-        let piece = tile.pieces.len() as u32;
-        *if is_first { &mut block.first_piece } else { &mut tile.pieces[state.last_piece as usize].next } =
-            piece;
-        state.last_piece = piece;
-        tile.pieces.push(Piece { start, len, starts_segment, next: NONE });
-    }
-    Ok(())
 }

@@ -6,7 +6,8 @@
 use wavelith_core::{Result, memory};
 
 use super::geometry::Geometry;
-use super::packet::{PacketReader, PrecinctId};
+use super::packet::PrecinctId;
+use crate::limits::Allowance;
 use crate::syntax::{Coding, Order, Progression};
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,21 @@ struct Entry {
     component: u16,
     /// Row, then column, on the reference grid.
     point: (u32, u32),
+}
+
+/// Takes a tile's packets in their order.
+pub trait Packets {
+    /// What is left of the limit on packets.
+    fn visits(&mut self) -> &mut Allowance;
+
+    /// Whether an earlier progression has had this packet.
+    fn has_read(&self, id: PrecinctId, layer: u16) -> bool;
+
+    /// Moves to the next packet, if there is one.
+    fn has_more(&mut self) -> bool;
+
+    /// Takes that as the precinct's next.
+    fn read(&mut self, id: PrecinctId) -> Result<()>;
 }
 
 /// The precincts of one progression, in its order.
@@ -28,7 +44,7 @@ impl Sequence {
         &mut self,
         geometry: &Geometry,
         coding: &Coding,
-        reader: &mut PacketReader,
+        reader: &mut impl Packets,
     ) -> Result<bool> {
         let wanted = geometry.resolutions.iter().filter(|resolution| resolution.is_wanted);
         let mut left =
@@ -43,7 +59,7 @@ impl Sequence {
         for progression in if coding.progressions.is_empty() { &whole[..] } else { &coding.progressions } {
             self.arrange(geometry, most as u8, progression)?;
             // Sorting a precinct takes about as long as several visits.
-            reader.allowances.visits.spend((geometry.components.len() * most + 4 * self.0.len()) as u64)?;
+            reader.visits().spend((geometry.components.len() * most + 4 * self.0.len()) as u64)?;
             // The precincts inside the loop over layers.
             let together = |a: &Entry, b: &Entry| match progression.order {
                 Order::Lrcp => true,
@@ -52,7 +68,7 @@ impl Sequence {
             };
             for group in self.0.chunk_by(together) {
                 for layer in 0..progression.layers.min(coding.layers) {
-                    reader.allowances.visits.spend(group.len() as u64)?;
+                    reader.visits().spend(group.len() as u64)?;
                     for entry in group {
                         if reader.has_read(entry.id, layer) {
                             continue;

@@ -58,7 +58,7 @@ impl Passes {
     pub fn read(
         &mut self,
         style: BlockStyle,
-        bits: &mut HeaderBits,
+        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
         mut emit: impl FnMut(Contribution),
     ) -> Result<()> {
         let mut done = u32::from(self.count);
@@ -100,7 +100,7 @@ impl Passes {
         base: u32,
         done: u32,
         end: u32,
-        bits: &mut HeaderBits,
+        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
     ) -> Result<Option<Contribution>> {
         let (mixed, cleanup_end) = (style.has(BlockStyle::MIXED), end - (end - 1) % 3);
         let (mut len, mut width) = (0, 0);
@@ -141,7 +141,7 @@ fn mq_segment(style: BlockStyle, index: u32) -> (Role, u32) {
 
 /// Table B.4: each field that is all ones leads to a longer one.
 #[inline]
-fn read_pass_count(bits: &mut HeaderBits) -> u32 {
+fn read_pass_count(bits: &mut HeaderBits<impl Iterator<Item = u8>>) -> u32 {
     let mut count = 1;
     for width in [1, 1, 2, 5, 7] {
         let field = bits.read(width);

@@ -109,11 +109,11 @@ pub struct Block {
     pub(super) first_piece: u32,
 }
 
-/// A run of a block's bytes in the file. Each layer can add some.
+/// A run of a block's bytes. Each layer can add some.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Piece {
-    /// Where it starts in the file.
+    /// Where it starts in [`Plan::bytes`](crate::Plan::bytes).
     pub start: usize,
     /// Its bytes, perhaps none.
     pub len: u32,
@@ -160,6 +160,11 @@ impl Tile {
         std::iter::successors(self.pieces.get(block.first_piece as usize), |piece| {
             self.pieces.get(piece.next as usize)
         })
+    }
+
+    /// The pieces of all blocks.
+    pub(crate) fn pieces_mut(&mut self) -> &mut [Piece] {
+        &mut self.pieces
     }
 
     pub(crate) fn damage(&self) -> Option<&Error> {

@@ -39,7 +39,7 @@ impl TagTree {
         threshold: u16,
         [x, y]: [u32; 2],
         nodes: &mut [Node],
-        bits: &mut HeaderBits,
+        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
     ) -> Option<u16> {
         let (mut bound, mut first, mut levels) = (0, 0, self.levels);
         // Mostly the leaf's parent is known, and then the nodes above it have nothing to add.
@@ -77,7 +77,7 @@ mod tests {
     fn decodes_the_example_of_the_standard() {
         let tree = TagTree::new(6, 3);
         let mut nodes = vec![Node::default(); tree.node_count()];
-        let mut bits = HeaderBits::new(&[0b0111_1001, 0b1010_0110, 0b1100_0000]);
+        let mut bits = HeaderBits::new([0b0111_1001, 0b1010_0110, 0b1100_0000].into_iter());
         let row: Vec<_> = (0..5).map(|x| tree.value_below(99, [x, 0], &mut nodes, &mut bits)).collect();
         assert_eq!((nodes.len(), row), (27, [1, 3, 2, 3, 2].map(Some).to_vec()));
     }

@@ -2,6 +2,7 @@
 
 mod damage;
 mod expected;
+mod indexed;
 mod irregular;
 mod requests;
 

@@ -78,14 +78,13 @@ impl<'a> TileReader<'a> {
     pub fn new(plan: &'a Plan<'a>, part: &'a Part, tile: [usize; 2]) -> Result<Self> {
         let (header, left, channels) = (&part.header, part.tile(tile), part.transform.channels);
         let separate = header.frequency_order;
-        let mut bands = if separate && part.transform.lowpass_only { HIGHPASS } else { BAND_NAMES.len() };
+        let mut bands = part.bands();
         let mut streams = Streams { bits: [Bits::new(&[]); 4], last: [false; 4], separate };
-        let (codestream, count) = (&plan.bytes[part.bytes.clone()], header.packets_per_tile());
-        for packet in 0..count {
-            match part.packets.get((tile[1] * header.tiles()[0] + tile[0]) * count + packet) {
+        for (packet, range) in part.packets_of(tile).enumerate() {
+            match range {
                 Some(range) => {
-                    streams.last[packet] = range.end == codestream.len();
-                    streams.bits[packet] = Bits::new(&codestream[range]);
+                    streams.last[packet] = range.end == part.bytes.end;
+                    streams.bits[packet] = Bits::new(plan.packet(range));
                 }
                 None if packet == FLEXBITS => bands = bands.min(FLEXBITS),
                 None => {}
@@ -104,7 +103,7 @@ impl<'a> TileReader<'a> {
             staged: Macroblock { words: vec![0; staged::words(channels, size_of::<i32>())], len: 0 },
             warning: None,
         };
-        for packet in 0..count {
+        for packet in 0..header.packets_per_tile() {
             if packet < reader.planes[0].bands {
                 let header = reader.read_header(packet);
                 reader.check(packet, header.err())?;

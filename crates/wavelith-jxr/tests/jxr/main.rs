@@ -2,6 +2,7 @@
 
 mod damage;
 mod exact;
+mod indexed;
 mod options;
 
 use std::path::Path;

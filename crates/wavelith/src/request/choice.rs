@@ -166,8 +166,12 @@ impl<'a> Choice<'a> {
                     1 => error,
                     _ => error.context(level.name_frame(index)),
                 };
-                if let Some(frame) = file.container.read_frame(level, index, u64::MAX).map_err(named)? {
-                    return Plan::new(frame, &options).map(Lowered::Frame).map_err(named);
+                if let Some(frame) = file.container.find_frame(level, index).map_err(named)? {
+                    return file
+                        .indexes
+                        .plan(level, index, frame, &options)
+                        .map(Lowered::Frame)
+                        .map_err(named);
                 }
                 (&[][..], region_in(level.tile_size(), &options)?)
             }

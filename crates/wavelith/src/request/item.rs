@@ -12,6 +12,7 @@ use wavelith_core::{DecodeOptions, Result, SurfaceLayout};
 use super::choice::{Choice, Fill, Lowered};
 use crate::ImageFile;
 use crate::file::Opened;
+use crate::indexes::Indexes;
 
 #[derive(Clone, Copy)]
 enum Origin<'a> {
@@ -157,6 +158,7 @@ impl<'a> Item<'a> {
         // The commonest item is a whole codestream, whose headers need not be parsed twice.
         if self.choice == Choice::default()
             && !has_operations(options)
+            && (source.is_borrowed() || !Indexes::may_help(source.byte_len() as usize, options))
             && wavelith_codecs::recognises(&source.read_up_to(0, 16)?)
         {
             let plan = Plan::new(Frame::plain(source.read(0, source.byte_len())?), options)?;

@@ -8,6 +8,7 @@ mod lowering;
 mod mosaic;
 mod profiles;
 mod resolution;
+mod sharing;
 mod steps;
 mod window;
 

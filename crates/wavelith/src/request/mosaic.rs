@@ -1,4 +1,4 @@
-//! The tiles that the windows of a batch need. One that several need is decoded once.
+//! The tiles that the windows of a batch need. What several need of a frame is decoded once.
 
 use rayon::slice::ParallelSliceMut;
 use wavelith_codecs::Plan;
@@ -6,8 +6,8 @@ use wavelith_codecs::batch::{Paste, Tiles};
 use wavelith_container::Rect;
 use wavelith_core::{Region, Result, memory};
 
-use super::Interrupt;
 use super::window::{Window, region};
+use super::{Interrupt, sharing};
 
 /// A guess at the compression ratio. Back ends only use sizes to share a batch evenly.
 const USUAL_RATIO: usize = 8;
@@ -52,9 +52,16 @@ impl<'w, 'a> Mosaic<'w, 'a> {
 
         let mut mosaic = Self { tiles: Vec::new(), pastes: Vec::new(), interrupt };
         memory::reserve(&mut mosaic.pastes, uses.len())?;
-        for alike in
-            uses.chunk_by(|(a, ..), (b, ..)| frame_of(a) == frame_of(b) && a.window.decodes_like(b.window))
+        let mut lengths = Vec::new();
+        for alike in uses
+            .chunk_by_mut(|(a, ..), (b, ..)| frame_of(a) == frame_of(b) && a.window.decodes_like(b.window))
         {
+            let overhead = alike[0].0.window.overhead();
+            sharing::group(alike, &|(tile, ..)| tile.part, overhead, &mut lengths);
+        }
+        let mut rest = &uses[..];
+        for len in lengths {
+            let alike = rest.split_off(..len).expect("the groups divide the uses");
             let first = alike[0].0;
             let part = alike.iter().map(|(tile, ..)| tile.part).fold(first.part, Rect::union);
             mosaic.pastes.extend(alike.iter().map(|&(own, image, to)| {

@@ -15,6 +15,7 @@ use wavelith_core::{
 };
 
 use super::choice::Fill;
+use super::sharing::Overhead;
 use crate::file::Opened;
 
 /// A rectangle of one level, in one plane or in several that become its channels.
@@ -142,6 +143,17 @@ impl<'a> Window<'a> {
             && (self.options == other.options || but_region(&self.options) == but_region(&other.options))
     }
 
+    /// What decoding a part of one of its frames costs beyond the part's own pixels.
+    pub fn overhead(&self) -> Overhead {
+        let (width, height) = self.level().tile_size();
+        let frame = Rect::sized(0, 0, width, height).reduced(self.options.reduce);
+        let margin = self.file.info(self.series).ok().and_then(|info| info.window_margin);
+        margin.map_or(
+            Overhead::Pixels(f64::from(frame.width()) * f64::from(frame.height()) / 2.0),
+            Overhead::Margin,
+        )
+    }
+
     /// One pixel of the fill value for the plane that starts at `channel`, converted as the options say.
     pub fn blank(&self, channel: usize) -> Result<Plan<'a>> {
         let samples = SampleLayout::new(1, 1, self.channels, self.output.native());
@@ -169,18 +181,17 @@ impl<'a> Window<'a> {
     fn plan_stored(&self, frame: usize, part: Region) -> Result<Option<Plan<'a>>> {
         let reduce = self.options.reduce;
         let mut needed = geometry::before_reducing(part, reduce);
-        let rows = needed.y..needed.y.saturating_add(needed.height);
-        let Some((stored, first_row)) = self.file.container.read_rows(self.level(), frame, rows)? else {
-            return Ok(None);
-        };
-        needed.y -= first_row;
+        let Some(mut stored) = self.file.container.find_frame(self.level(), frame)? else { return Ok(None) };
+        needed.y -= stored.keep_rows(needed.y..needed.y.saturating_add(needed.height));
         let options = self.options.as_ref().clone().with_region(needed);
-        let plan = Plan::new(stored, &options).map_err(|error| match error.kind() {
-            // The window has passed the same options, so only the frame's own size can be at fault.
-            ErrorKind::InvalidArgument if reduce == 0 => {
-                error!(Corrupt, "it does not fit its place: {error}")
+        let plan = self.file.indexes.plan(self.level(), frame, stored, &options).map_err(|error| {
+            match error.kind() {
+                // The window has passed the same options, so only the frame's own size can be at fault.
+                ErrorKind::InvalidArgument if reduce == 0 => {
+                    error!(Corrupt, "it does not fit its place: {error}")
+                }
+                _ => error,
             }
-            _ => error,
         })?;
         let (got, whole) = (plan.layout(), self.layout());
         let wanted =
