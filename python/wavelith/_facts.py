@@ -39,6 +39,10 @@ class Metadata:
     """The 4 x 4 matrix from (column, row, slice, 1) to millimetres in DICOM's patient coordinates (LPS)."""
     windows: tuple[tuple[float, float], ...] | None = None
     """The centre and width of each window of the first plane, in rescaled values."""
+    crs: str | None = None
+    """The coordinate reference system on the earth, such as `EPSG:32631`, if it has an EPSG code."""
+    transform: tuple[float, ...] | None = None
+    """The six numbers of rasterio's `Affine`, from the corners of level 0's pixels to that system."""
     photometric_interpretation: str | None
     """DICOM's, such as `MONOCHROME2`."""
     icc_profile: bytes | None = field(repr=False)

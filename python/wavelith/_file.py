@@ -171,6 +171,7 @@ class ImageFile:
         fields["properties"] = dict(fields["properties"])
         fields["spacing"] = fields["spacing"] and tuple(fields["spacing"])
         fields["affine"] = fields["affine"] and tuple(map(tuple, fields["affine"]))
+        fields["transform"] = fields["transform"] and tuple(fields["transform"])
         fields["windows"] = tuple(fields["windows"]) or None
         return Metadata(**fields)
 

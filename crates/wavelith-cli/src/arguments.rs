@@ -130,9 +130,9 @@ pub struct Decode {
     /// Decode what there is of damaged files, with warnings
     #[arg(long)]
     lenient: bool,
-    /// Refuse an output of more bytes than this
-    #[arg(long, value_name = "N", default_value_t = DecodeOptions::new().max_bytes)]
-    max_bytes: u64,
+    /// Refuse an output of more bytes than this [default: 4 GiB, or 1 TiB for a level that is written in strips]
+    #[arg(long, value_name = "N")]
+    pub max_bytes: Option<u64>,
     #[command(flatten)]
     pub operations: Operations,
 }
@@ -159,8 +159,9 @@ impl Decode {
             Reduce::Auto => DecodeOptions::new().with_auto_reduce(true),
         };
         options.region = self.region;
+        options.max_bytes = self.max_bytes.unwrap_or(options.max_bytes);
         let options = options.with_raw(self.raw).with_colour(colour).with_lenient(self.lenient);
-        self.operations.added_to(options.with_max_bytes(self.max_bytes))
+        self.operations.added_to(options)
     }
 }
 

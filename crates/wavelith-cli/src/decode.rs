@@ -8,14 +8,16 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
 use wavelith::{
-    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, Item, Result,
+    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, ImageInfo, Item, Result,
 };
 
 use crate::Stop;
 use crate::arguments::Decode;
+use crate::georeference::Georeference;
 use crate::inputs::{self, Input};
-use crate::output::{OutputFormat, Picture, is_standard_output};
+use crate::output::{OutputFormat, Picture, Streamed, is_standard_output};
 use crate::report::Report;
+use crate::strips::Strips;
 
 /// Groups in work at once, so that one is read while another is decoded and a third is written.
 const WORKERS: usize = 3;
@@ -42,6 +44,8 @@ struct Task<'a> {
     planes: usize,
     /// About the bytes of their pixels.
     bytes: u64,
+    /// How they are cut, if they are too large to hold.
+    strips: Option<Strips>,
 }
 
 impl Task<'_> {
@@ -159,7 +163,15 @@ impl<'a> Run<'a> {
             let advice = "choose one with --plane or --frame, or write tiff or npy";
             return Err(refusal(format!("a PNG file cannot hold its {planes} planes: {advice}")));
         }
-        let bytes = if planes > 1 {
+        let strips = match self.items(&file, 1)[..] {
+            [first] if self.format.can_stream() => {
+                Strips::new(&file, first, planes, self.arguments, &self.options)?
+            }
+            _ => None,
+        };
+        let bytes = if strips.is_some() {
+            u64::MAX
+        } else if planes > 1 {
             file.stack_layout(level, &self.options)?.byte_len() as u64
         } else {
             self.about_bytes(&file)?
@@ -182,7 +194,7 @@ impl<'a> Run<'a> {
                     .warn(path, format_args!("decoding the first of {count} scenes; choose with --scene"));
             }
         }
-        Ok(Task { input, file, output, planes, bytes })
+        Ok(Task { input, file, output, planes, bytes, strips })
     }
 
     /// About the bytes of one plane or frame. The exact number would mean parsing the whole file twice.
@@ -199,22 +211,23 @@ impl<'a> Run<'a> {
         Ok(pixels.saturating_mul(pixel as u64))
     }
 
-    fn items<'t>(&'t self, task: &'t Task) -> Vec<Item<'t>> {
+    /// An item for each of the first `planes` that are chosen.
+    fn items<'t>(&'t self, file: &'t ImageFile, planes: usize) -> Vec<Item<'t>> {
         let Decode { frame, plane, level, .. } = *self.arguments;
-        let item = task.file.item().with_level(level);
+        let item = file.item().with_level(level);
         let operations = &self.arguments.operations;
         let items = match (frame, plane) {
             (Some(frame), _) => vec![item.with_frame(frame)],
             (_, Some(plane)) => vec![item.with_plane(plane)],
             _ if !operations.planes.is_empty() => vec![item.with_planes(&operations.planes)],
-            _ => task.file.plane_items(level).collect(),
+            _ => file.plane_items(level).take(planes).collect(),
         };
         items.into_iter().map(|item| operations.narrow(item, self.arguments.region)).collect()
     }
 
     /// Each task's planes, or its first failure.
     fn decode(&self, group: &[Task]) -> Vec<Result<Vec<DecodedImage>>> {
-        let items: Vec<_> = group.iter().flat_map(|task| self.items(task)).collect();
+        let items: Vec<_> = group.iter().flat_map(|task| self.items(&task.file, task.planes)).collect();
         let images =
             items.chunks(BATCH_PLANES).flat_map(|batch| self.decoder.decode_batch(batch, &self.options));
         // Only a task that is alone takes several calls, and it stops at a failure.
@@ -226,27 +239,71 @@ impl<'a> Run<'a> {
     }
 
     fn work(&self, group: &[Task]) {
-        let stacks = self.decode(group);
-        let finish = |(task, stack): (&Task, Result<Vec<DecodedImage>>)| {
-            if let Err(error) = stack.and_then(|stack| self.write(task, &stack)) {
+        let finish = |task: &Task, outcome: Result<()>| {
+            if let Err(error) = outcome {
                 task.input.fail(self.report, error);
             }
             self.report.advance();
         };
-        self.writers.install(|| group.par_iter().zip(stacks).for_each(finish));
+        if let [task @ Task { strips: Some(strips), .. }] = group {
+            return finish(task, self.stream(task, strips));
+        }
+        let stacks = self.decode(group);
+        let write = |(task, stack): (&Task, Result<Vec<DecodedImage>>)| {
+            finish(task, stack.and_then(|stack| self.write(task, &stack)));
+        };
+        self.writers.install(|| group.par_iter().zip(stacks).for_each(write));
     }
 
-    fn write(&self, task: &Task, stack: &[DecodedImage]) -> Result<()> {
+    /// What an output says beside its samples. `size` is its width and height, if it is held whole.
+    fn describe<'t>(
+        &self,
+        task: &'t Task,
+        size: Option<(u32, u32)>,
+    ) -> (Option<ImageInfo>, Georeference<'t>) {
         // Raw components are in no colour space.
         let info = task.file.info().ok().filter(|_| !self.options.raw);
         let info = info.map(|info| self.arguments.operations.colours(info));
-        self.format.write(&Picture::new(stack, info.as_ref())?, &task.output)?;
-        let mut warnings = stack.iter().flat_map(DecodedImage::warnings);
+        let has_tags = self.format == OutputFormat::Tiff;
+        let georeference =
+            has_tags.then(|| Georeference::new(&task.file, self.arguments, &self.options, size));
+        (info, georeference.unwrap_or_default())
+    }
+
+    fn write(&self, task: &Task, stack: &[DecodedImage]) -> Result<()> {
+        let layout = stack[0].layout();
+        let (info, georeference) = self.describe(task, Some((layout.width(), layout.height())));
+        self.format.write(&Picture::new(stack, info.as_ref(), georeference)?, &task.output)?;
+        self.warn(task, stack.iter().flat_map(DecodedImage::warnings));
+        Ok(())
+    }
+
+    fn stream(&self, task: &Task, strips: &Strips) -> Result<()> {
+        let (info, georeference) = self.describe(task, None);
+        // What is wrong with the whole file comes with every strip.
+        let mut seen = HashSet::new();
+        let mut warnings = Vec::new();
+        strips.decode(&self.items(&task.file, task.planes), &self.decoder, &self.options, |decoded| {
+            let mut noted = decoded.enumerate().map(|(done, strip)| {
+                self.report.show_strips(done, strips.count());
+                let own = strip.iter().flat_map(DecodedImage::warnings);
+                warnings.extend(own.filter(|&warning| seen.insert(warning.clone())).cloned());
+                strip
+            });
+            self.format.stream(
+                Streamed { extent: strips.extent, strips: &mut noted, info: info.as_ref(), georeference },
+                &task.output,
+            )
+        })?;
+        self.warn(task, warnings.iter());
+        Ok(())
+    }
+
+    fn warn<'w>(&self, task: &Task, mut warnings: impl Iterator<Item = &'w String>) {
         warnings.by_ref().take(MAX_WARNINGS).for_each(|warning| self.report.warn(&task.input.path, warning));
         if let more @ 1.. = warnings.count() {
             self.report.warn(&task.input.path, format_args!("and {more} more"));
         }
-        Ok(())
     }
 
     /// Works through groups in parallel, and returns when they are all written.

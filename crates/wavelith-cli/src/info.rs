@@ -85,6 +85,8 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "spacing": metadata.spacing,
         "affine": metadata.affine,
         "windows": Some(&metadata.windows).filter(|windows| !windows.is_empty()),
+        "crs": metadata.crs,
+        "transform": metadata.transform,
         "photometric_interpretation": metadata.photometric_interpretation,
         "rescale_slope": metadata.rescale(0).map(|[slope, _]| slope),
         "rescale_intercept": metadata.rescale(0).map(|[_, intercept]| intercept),
@@ -191,6 +193,8 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
         ("spacing", metadata.spacing.as_ref().map(|spacing| joined(spacing, " x ") + " mm")),
         ("affine", metadata.affine.map(|rows| rows.map(|row| joined(&row, " ")).join("; "))),
         ("windows", (!metadata.windows.is_empty()).then(|| listed(windows, metadata.windows.len()))),
+        ("crs", metadata.crs.clone()),
+        ("transform", metadata.transform.map(|numbers| numbers.map(|number| number.to_string()).join(", "))),
         ("photometric", metadata.photometric_interpretation.clone()),
         (
             "rescale",

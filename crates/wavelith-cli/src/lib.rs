@@ -8,11 +8,13 @@ mod arguments;
 mod bench;
 mod decode;
 mod devices;
+mod georeference;
 mod info;
 mod inputs;
 mod operations;
 mod output;
 mod report;
+mod strips;
 
 use clap::Parser;
 

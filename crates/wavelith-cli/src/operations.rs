@@ -36,7 +36,7 @@ pub struct Operations {
     thumbnail: Option<(u32, u32)>,
     /// Give --region at so many microns a pixel: X,Y in pixels of level 0, and W,H in those of the result
     #[arg(long, value_name = "MICRONS", requires = "region")]
-    mpp: Option<f64>,
+    pub mpp: Option<f64>,
     /// The microns a pixel of level 0, in place of what the file says
     #[arg(long, value_name = "MICRONS", requires = "mpp")]
     source_mpp: Option<f64>,
@@ -76,6 +76,11 @@ impl Operations {
         }
         item = self.source_mpp.map_or(item, |mpp| item.with_source_mpp(mpp));
         self.thumbnail.map_or(item, |size| item.with_thumbnail(size))
+    }
+
+    /// Whether the result has a size of its own.
+    pub fn resizes(&self) -> bool {
+        self.resize.or(self.thumbnail).is_some() || self.mpp.is_some()
     }
 
     /// What still holds of a file's colours after the operations.

@@ -78,8 +78,8 @@ impl Report {
     /// Runs `work`, and shows a terminal its progress over `files` if it takes long.
     pub fn with_progress(&self, files: usize, work: impl FnOnce()) {
         let template = match files {
-            1 => "{spinner} decoding, {elapsed}",
-            _ => "{wide_bar} {human_pos}/{human_len} files, {eta} left",
+            1 => "{spinner} decoding{msg}, {elapsed}",
+            _ => "{wide_bar} {human_pos}/{human_len} files{msg}, {eta} left",
         };
         self.bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));
         self.bar.set_length(files as u64);
@@ -97,7 +97,13 @@ impl Report {
         self.bar.finish_and_clear();
     }
 
+    /// Shows how far the one large file in work has come.
+    pub fn show_strips(&self, done: usize, count: usize) {
+        self.bar.set_message(format!(", {}% written", 100 * done / count));
+    }
+
     pub fn advance(&self) {
+        self.bar.set_message("");
         self.bar.inc(1);
     }
 

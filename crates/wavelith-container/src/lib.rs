@@ -17,6 +17,7 @@
 mod fields;
 mod formats;
 mod frames;
+mod geo;
 mod model;
 mod placement;
 mod source;
@@ -25,6 +26,7 @@ mod tones;
 mod xml;
 
 pub use formats::{SIGNATURE_LEN, extensions};
+pub use geo::GeoKeys;
 pub use model::{Container, Format, Level, Metadata, Series};
 pub use placement::{Piece, Rect};
 pub use source::Source;

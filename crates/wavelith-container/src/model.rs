@@ -6,6 +6,7 @@ use wavelith_core::coding::Frame;
 use wavelith_core::{Error, ErrorKind, Result, SampleType, ensure};
 
 use crate::frames::{FrameTable, Located, WholeFile};
+use crate::geo::{self, GeoKeys};
 use crate::placement::{self, Placement};
 use crate::{Piece, Rect, Source, StoredFrame, Tones};
 
@@ -62,6 +63,13 @@ pub struct Metadata {
     pub affine: Option<[[f64; 4]; 4]>,
     /// The centre and width of each window of the first plane, in rescaled values.
     pub windows: Vec<[f64; 2]>,
+    /// The coordinate reference system on the earth, such as `EPSG:32631`, if it has an EPSG code.
+    pub crs: Option<String>,
+    /// `[a, b, c, d, e, f]`, as in rasterio: the top left corner of a pixel of level 0 lies at
+    /// `x = a * column + b * row + c` and `y = d * column + e * row + f`, east and north in that system.
+    pub transform: Option<[f64; 6]>,
+    /// The system as GeoTIFF defines it, with a code or without.
+    pub geo_keys: Option<GeoKeys>,
     /// DICOM's Photometric Interpretation, such as `MONOCHROME2`.
     pub photometric_interpretation: Option<String>,
     /// The container's ICC profile.
@@ -290,7 +298,8 @@ impl<'a> Container<'a> {
             placement: Placement::Untiled,
             frames: Arc::new(WholeFile),
         };
-        let series = Series::new(String::new(), vec![level], 1, Vec::new(), |_| Metadata::default());
+        let series =
+            Series::new(String::new(), vec![level], 1, Vec::new(), |source| geo::of_jp2(source).metadata());
         Self { format: Format::Plain, series: vec![series], damage: None, source }
     }
 

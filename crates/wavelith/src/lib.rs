@@ -37,7 +37,7 @@ pub use half::{bf16, f16};
 #[cfg(feature = "image")]
 pub use image_hooks::register_image_hooks;
 pub use request::Item;
-pub use wavelith_container::{Format, Level, Metadata};
+pub use wavelith_container::{Format, GeoKeys, Level, Metadata};
 pub use wavelith_core::{
     Backend, ChannelLayout, ChannelOrder, Channels, Codec, Colour, ColourEvidence, ColourSpace,
     ComponentInfo, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Filter, Fit, Icc,

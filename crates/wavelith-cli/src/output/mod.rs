@@ -11,7 +11,9 @@ use std::path::Path;
 
 use wavelith::{ChannelOrder, ColourSpace, DecodedImage, Error, ErrorKind, ImageInfo, Result, SurfaceLayout};
 
+use crate::georeference::Georeference;
 use crate::inputs::has_extension;
+use crate::strips::Extent;
 
 const BUFFER_LEN: usize = 64 << 10;
 
@@ -46,6 +48,29 @@ pub struct Picture<'a> {
     layout: &'a SurfaceLayout,
     colour_space: ColourSpace,
     icc_profile: Option<&'a [u8]>,
+    georeference: Georeference<'a>,
+}
+
+/// Planes that arrive as strips of whole rows.
+pub struct Streamed<'a> {
+    pub extent: Extent,
+    pub strips: &'a mut dyn Iterator<Item = Result<DecodedImage>>,
+    pub info: Option<&'a ImageInfo>,
+    pub georeference: Georeference<'a>,
+}
+
+impl Streamed<'_> {
+    /// Hands `write` each strip of the next plane, with the number of its first row.
+    fn for_each_strip(&mut self, mut write: impl FnMut(&Picture, u32) -> io::Result<()>) -> io::Result<()> {
+        let mut top = 0;
+        while top < self.extent.height {
+            let strip =
+                [self.strips.next().expect("the strips cover the planes").map_err(io::Error::other)?];
+            write(&Picture::new(&strip, self.info, self.georeference).map_err(io::Error::other)?, top)?;
+            top += strip[0].layout().height();
+        }
+        Ok(())
+    }
 }
 
 fn unfit(message: String) -> Error {
@@ -53,7 +78,11 @@ fn unfit(message: String) -> Error {
 }
 
 impl<'a> Picture<'a> {
-    pub fn new(planes: &'a [DecodedImage], info: Option<&'a ImageInfo>) -> Result<Self> {
+    pub fn new(
+        planes: &'a [DecodedImage],
+        info: Option<&'a ImageInfo>,
+        georeference: Georeference<'a>,
+    ) -> Result<Self> {
         let layout = planes[0].layout();
         if let Some(other) = planes.iter().find(|plane| plane.layout() != layout) {
             return Err(unfit(format!(
@@ -67,6 +96,7 @@ impl<'a> Picture<'a> {
             layout,
             colour_space,
             icc_profile: info.and_then(|info| info.icc_profile.as_deref()),
+            georeference,
         })
     }
 
@@ -121,37 +151,59 @@ impl OutputFormat {
         if self == Self::Png {
             png::check(picture)?;
         }
-        let written = if is_standard_output(path) {
-            self.write_stream(picture, &mut io::stdout().lock())
-        } else if is_stream(path) {
-            File::options().append(true).open(path).and_then(|mut file| self.write_stream(picture, &mut file))
-        } else {
-            whole::write(path, |file| self.write_file(picture, file))
-        };
-        written.map_err(|error| Error::from(error).context(format!("cannot write {}", path.display())))
-    }
-
-    fn write_file(self, picture: &Picture, file: &mut File) -> io::Result<()> {
         match self {
-            Self::Tiff => tiff::write(picture, file),
-            _ => self.write_stream(picture, file),
+            Self::Png => write_in_order(path, |sink| png::write(picture, sink)),
+            Self::Npy => write_in_order(path, |sink| numpy::write_npy(picture, sink)),
+            Self::Npz => write_in_order(path, |sink| numpy::write_npz(picture, sink)),
+            Self::Tiff => write_with_seeking(path, |file| tiff::write(picture, file)),
         }
     }
 
-    fn write_stream(self, picture: &Picture, stream: &mut dyn Write) -> io::Result<()> {
-        let mut sink = BufWriter::with_capacity(BUFFER_LEN, stream);
-        match self {
-            Self::Png => png::write(picture, &mut sink)?,
-            Self::Npy => numpy::write_npy(picture, &mut sink)?,
-            Self::Npz => numpy::write_npz(picture, &mut sink)?,
-            // The encoder goes back to fill in offsets, which a stream does not allow.
-            Self::Tiff => {
-                let mut file = tempfile::tempfile()?;
-                tiff::write(picture, &mut file)?;
-                file.rewind()?;
-                io::copy(&mut file, &mut sink)?;
-            }
-        }
-        sink.flush()
+    /// Whether [`stream`](Self::stream) can write it.
+    pub fn can_stream(self) -> bool {
+        matches!(self, Self::Tiff | Self::Npy)
     }
+
+    pub fn stream(self, mut streamed: Streamed, path: &Path) -> Result<()> {
+        match self {
+            Self::Tiff => write_with_seeking(path, |file| tiff::stream(&mut streamed, file)),
+            _ => write_in_order(path, |sink| numpy::stream_npy(&mut streamed, sink)),
+        }
+    }
+}
+
+/// Names the output in an error of writing. An error of decoding comes through as it is.
+fn failure(error: io::Error, path: &Path) -> Error {
+    error
+        .downcast()
+        .unwrap_or_else(|error| Error::from(error).context(format!("cannot write {}", path.display())))
+}
+
+/// Writes an output of any kind from its first byte to its last.
+fn write_in_order(path: &Path, fill: impl FnOnce(&mut Sink) -> io::Result<()>) -> Result<()> {
+    let buffered = |stream: &mut dyn Write| {
+        let mut sink = BufWriter::with_capacity(BUFFER_LEN, stream as &mut dyn Write);
+        fill(&mut sink).and_then(|()| sink.flush())
+    };
+    let written = if is_standard_output(path) {
+        buffered(&mut io::stdout().lock())
+    } else if is_stream(path) {
+        File::options().append(true).open(path).and_then(|mut file| buffered(&mut file))
+    } else {
+        whole::write(path, |file| buffered(file))
+    };
+    written.map_err(|error| failure(error, path))
+}
+
+/// The same for an encoder that goes back to fill in offsets, which a stream does not allow.
+fn write_with_seeking(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+    if !is_standard_output(path) && !is_stream(path) {
+        return whole::write(path, fill).map_err(|error| failure(error, path));
+    }
+    write_in_order(path, |sink| {
+        let mut file = tempfile::tempfile()?;
+        fill(&mut file)?;
+        file.rewind()?;
+        io::copy(&mut file, sink).map(drop)
+    })
 }

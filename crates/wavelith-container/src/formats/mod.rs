@@ -6,6 +6,7 @@ mod tiff;
 
 use wavelith_core::{Result, bail, ensure};
 
+pub(crate) use self::tiff::place_of_tiff;
 use crate::{Container, Source};
 
 /// Bytes at the start of a file that tell its format.

@@ -4,6 +4,7 @@ mod aperio;
 mod coding;
 mod directory;
 mod generic;
+mod geo;
 mod imagej;
 mod jpeg;
 mod ndpi;
@@ -19,6 +20,7 @@ use std::collections::HashSet;
 use wavelith_core::{Error, Result, ensure, error};
 
 use self::directory::{Directory, Encoding};
+pub(crate) use self::geo::place_of_tiff;
 use self::page::{Page, tag};
 use crate::{Container, Format, Series, Source};
 

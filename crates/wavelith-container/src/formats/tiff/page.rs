@@ -7,6 +7,7 @@ use wavelith_core::colour::DeclaredColour;
 use wavelith_core::{Error, Result, ensure, error};
 
 use super::directory::{Directory, Values};
+use super::geo::GeoTags;
 use super::tiles::{Lists, Tiles};
 use super::tones::ToneTags;
 use super::{coding, ndpi};
@@ -64,6 +65,7 @@ pub(super) struct Notes {
     /// Those from a vendor's own tags.
     pub properties: Properties,
     icc_profile: Option<Values>,
+    geo: Option<GeoTags>,
 }
 
 pub(super) type Properties = Vec<(String, String)>;
@@ -79,6 +81,7 @@ impl Notes {
             pixel_size: resolution.map(|both| both.map(f64::recip)),
             description: directory.find(tag::DESCRIPTION),
             icc_profile: directory.find(tag::ICC_PROFILE),
+            geo: GeoTags::find(directory),
             ..Self::default()
         }
     }
@@ -106,7 +109,7 @@ impl Notes {
             spacing: spacing(self.microns_per_pixel, self.slice_microns),
             icc_profile: self.icc_profile.and_then(|values| values.bytes(source)),
             properties,
-            ..Metadata::default()
+            ..self.geo.as_ref().map(|tags| tags.place(source)).unwrap_or_default().metadata()
         }
     }
 }
