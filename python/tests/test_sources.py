@@ -5,9 +5,12 @@ import io
 import os
 import pickle
 import tempfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tifffile
 import wavelith
 from common import RGB, RGB_BYTES, RGB_PATH, same
 
@@ -40,6 +43,72 @@ def test_a_file_object_that_cannot_give_the_image_says_why(cpu):
                 call(text)
             with pytest.raises(wavelith.DecodeError, match="empty"):
                 call(io.BytesIO())
+
+
+NOISE = np.random.default_rng(1).integers(0, 256, (2048, 2048), np.uint8)
+
+
+class Noise(io.BytesIO):
+    """A TIFF file after a header. It counts the bytes that are read, gives few at a time, and can fail."""
+
+    count, failure = 0, None
+
+    def __init__(self):
+        tifffile.imwrite(tiff := io.BytesIO(), NOISE, tile=(64, 64))
+        super().__init__(b"header" + tiff.getvalue())
+        self.seek(6)
+
+    def read(self, size=-1):
+        if self.failure and size:
+            raise self.failure
+        data = super().read(min(size, 10_000))
+        self.count += len(data)
+        return data
+
+
+def test_a_lazy_file_object_is_read_on_demand(decoder):
+    source = Noise()
+    file = wavelith.open(source, lazy=True)
+    same(file.read_region((1000, 1000), (50, 50), decoder=decoder).numpy(), NOISE[1000:1050, 1000:1050])
+    assert source.count < NOISE.nbytes / 16
+    same(wavelith.imread(wavelith.open(file, series=0)), NOISE)
+    same(wavelith.imread(pickle.loads(pickle.dumps(file))), NOISE)
+
+
+def test_lazy_members_of_an_archive_are_read_by_many_threads(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("noise", Noise().getvalue()[6:])
+        archive.writestr("rgb", RGB_BYTES, zipfile.ZIP_DEFLATED)
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive, ThreadPoolExecutor(4) as pool:
+        noise, rgb = (wavelith.open(archive.open(name), lazy=True) for name in ("noise", "rgb"))
+        calls = [pool.submit(call, file) for file in (noise, rgb) * 2 for call in (wavelith.imread, wavelith.info)]
+        for call, wanted in zip(calls[::2], (NOISE, RGB) * 2, strict=True):
+            same(call.result(), wanted)
+
+
+def test_a_lazy_file_object_that_fails_says_why():
+    file = wavelith.open(source := Noise(), lazy=True)
+    cases = [(OSError(errno.ETIMEDOUT, ""), TimeoutError, "timed out"), (KeyError("gone"), OSError, "KeyError: 'gone'")]
+    for source.failure, builtin, text in [*cases, (MemoryError(), MemoryError, None)]:
+        with pytest.raises(builtin, match=text):
+            wavelith.imread(file, lenient=True)
+    source.seek(6)
+    source.failure = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt):
+        wavelith.open(source, lazy=True)
+    source.failure = None
+    if (child := os.fork()) == 0:
+        try:
+            wavelith.imread(file)
+        except OSError as error:
+            os._exit("open it again" not in str(error))
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    same(wavelith.imread(file), NOISE)
+    reader, writer = os.pipe()
+    with open(reader, "rb") as pipe, open(writer, "wb"), pytest.raises(ValueError, match="can seek"):
+        wavelith.open(pipe, lazy=True)
 
 
 def test_an_os_error_has_its_number_and_class(decoder, tmp_path):

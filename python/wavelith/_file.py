@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any, NamedTuple, Self, Unpack
+from typing import IO, Any, NamedTuple, Self, Unpack, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,12 +15,15 @@ from ._facts import Component, Info, Level, Metadata
 from ._items import Item, Patches, Source, Stack, contents, path_of
 from ._options import Options, settings_of
 from ._pixels import Labels, Pixels
+from ._sources import LazyFile, StorageOptions, Url, pinned, with_options
 
 
 def anchored(source: Any) -> Any:
     """The same source, whatever the working folder is later."""
     if isinstance(source, ImageFile):
         return source.source
+    if isinstance(source, Url):
+        return source
     if isinstance(source, str | os.PathLike):
         return os.fspath(source) if os.path.isabs(source) else os.path.join(os.getcwd(), source)
     if isinstance(source, tuple) and source:
@@ -48,19 +51,29 @@ class View(NamedTuple):
 class ImageFile:
     """An open file, seen through one of its series or scenes. `wavelith.open` makes these.
 
-    Threads and forked children can read it at the same time. It pickles as its path, or its bytes,
+    Threads and forked children can read it at the same time. It pickles as its path, URL or bytes,
     and opens again on first use.
     """
 
-    def __init__(self, source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> None:
+    def __init__(
+        self,
+        source: Source | IO[bytes],
+        *,
+        series: int | None = None,
+        scene: int | None = None,
+        storage_options: StorageOptions | None = None,
+        lazy: bool = False,
+    ) -> None:
         if isinstance(source, ImageFile) and series is None and scene is None:
             series = 0
-        self.__setstate__((anchored(source), *View.of(source, series, scene)))
+        is_lazy = lazy and hasattr(source, "read") and not isinstance(source, ImageFile | mmap.mmap)
+        own = LazyFile(cast(IO[bytes], source)) if is_lazy else anchored(with_options(source, storage_options))
+        self.__setstate__((own, *View.of(source, series, scene)))
         self._open(source if isinstance(source, ImageFile) else self._source)
 
     def __getstate__(self) -> tuple[Any, ...]:
         source: Any = self._source
-        return source if isinstance(source, str | tuple) else bytes(source), *self._view
+        return source if isinstance(source, str | tuple | Url | LazyFile) else bytes(source), *self._view
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._source: Source = state[0]
@@ -70,10 +83,12 @@ class ImageFile:
 
     def _open(self, source: Source) -> _native.File:
         try:
-            self._opened = _native.File(source, *self._view)
+            file = _native.File(source, *self._view)
+            self._source = pinned(self._source, file.version)
         except DecodeError as error:
             raise self._named(error) from None
-        return self._opened
+        self._opened = file
+        return file
 
     def _named(self, error: DecodeError) -> DecodeError:
         return Labels([self], is_batch=False).error(0, error)
@@ -101,7 +116,7 @@ class ImageFile:
 
     @property
     def source(self) -> Source:
-        """The absolute path, the range or the bytes that were opened."""
+        """The absolute path, the range or the bytes that were opened. A URL is a path-like object."""
         return self._source
 
     @property
@@ -211,7 +226,7 @@ class ImageFile:
         if plane is None and frame is None and self.planes > 1:
             return Labels(Stack(self, _checks.integer("level", level)), is_batch=True)
         # An open file copies the bytes that it reads, and the decoder only borrows them.
-        is_borrowable = path_of(self) is None and self.format == "plain"
+        is_borrowable = path_of(self) is None and not isinstance(self._source, LazyFile) and self.format == "plain"
         item = Item(self.source if is_borrowable else self, level=level, plane=plane, frame=frame)
         return Labels([item], is_batch=False)
 
@@ -359,14 +374,23 @@ class _Associated(Mapping[str, Pixels]):
         return f"<associated images {list(self)}>"
 
 
-def open(source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> ImageFile:
+def open(
+    source: Source | IO[bytes],
+    *,
+    series: int | None = None,
+    scene: int | None = None,
+    storage_options: StorageOptions | None = None,
+    lazy: bool = False,
+) -> ImageFile:
     """Open a file of any supported format, which is told by its content, or a DICOM folder. Only headers are read.
 
     Args:
         series: A TIFF page with its pyramid, or a CZI scene. By default the first.
         scene: In its place, an OME image, a CZI scene or a series of a DICOM folder, with all its planes.
+        storage_options: Credentials and settings for a URL, such as `{"anon": True, "region": "us-west-2"}`.
+        lazy: Read a file object on demand, and not whole. It must be able to seek, and must stay open.
     """
-    return ImageFile(source, series=series, scene=scene)
+    return ImageFile(source, series=series, scene=scene, storage_options=storage_options, lazy=lazy)
 
 
 def opened(source: Source | IO[bytes], series: int | None, scene: int | None = None) -> ImageFile:
@@ -376,9 +400,15 @@ def opened(source: Source | IO[bytes], series: int | None, scene: int | None = N
     return ImageFile(source, series=series, scene=scene)
 
 
-def info(source: Source | IO[bytes], *, series: int | None = None, scene: int | None = None) -> Info:
+def info(
+    source: Source | IO[bytes],
+    *,
+    series: int | None = None,
+    scene: int | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Info:
     """Read a file's size, type, levels and coding from its headers."""
-    return opened(source, series, scene).info
+    return opened(with_options(source, storage_options), series, scene).info
 
 
 def imread(
@@ -390,6 +420,7 @@ def imread(
     plane: int | None = None,
     frame: int | None = None,
     decoder: Decoder | str = "cpu",
+    storage_options: StorageOptions | None = None,
     **options: Unpack[Options],
 ) -> NDArray[Any]:
     """Decode a file into a NumPy array: height x width for gray, or else height x width x channels.
@@ -399,5 +430,5 @@ def imread(
     those of `open`, `Item` and `Options`.
     """
     settings = settings_of(options)
-    labels = opened(source, series, scene)._whole(level, plane, frame)
+    labels = opened(with_options(source, storage_options), series, scene)._whole(level, plane, frame)
     return shared_decoder(decoder)._dense(labels, settings, to_host=True).numpy()

@@ -2,21 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, InitVar, dataclass
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _checks
+from . import _checks, _native
 from ._errors import error_of
+from ._sources import StorageOptions, with_options
 
 if TYPE_CHECKING:
     from ._file import ImageFile
 
 Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Union[Path, bytes, bytearray, memoryview, NDArray[Any], tuple[Path, int, int], "ImageFile"]
-"""A file: a path, any bytes-like object, `(path, offset, length)` within another file, or an open file."""
+"""A file: a path or URL, any bytes-like object, `(path, offset, length)` within another file, or an open file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Item:
             size in pixels of the result. `ImageFile.patch` makes such items.
         source_mpp: The microns a pixel of level 0, in place of what the file says.
         thumbnail: A `(width, height)` to shrink the picture into, keeping its shape.
+        storage_options: Credentials and settings for a URL, as in `wavelith.open`. They become part of `source`.
     """
 
     source: Source
@@ -53,8 +55,11 @@ class Item:
     mpp: float | None = None
     source_mpp: float | None = None
     thumbnail: Sequence[int] | None = None
+    storage_options: InitVar[StorageOptions | None] = None
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, storage_options: StorageOptions | None) -> None:
+        if storage_options is not None or isinstance(self.source, str | tuple):
+            object.__setattr__(self, "source", with_options(self.source, storage_options))
         _checks.integer("level", self.level)
         if self.plane is not None:
             _checks.integer("plane", self.plane)
@@ -112,8 +117,14 @@ def contents(file: IO[bytes]) -> bytes:
     return data
 
 
-def path_of(item: object) -> str | None:
-    """The path to name in a message."""
+def location_of(item: object) -> Path | None:
+    """The path or URL that an item is read from."""
     while item is not None and not isinstance(item, str | os.PathLike):
         item = item[0] if isinstance(item, tuple) and item else getattr(item, "source", None)
-    return None if item is None else os.fsdecode(item)
+    return item
+
+
+def path_of(item: object) -> str | None:
+    """The path to name in a message. A URL is without its secrets."""
+    location = location_of(item)
+    return None if location is None else _native.redacted(os.fsdecode(location))

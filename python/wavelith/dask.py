@@ -7,6 +7,7 @@ import functools
 import itertools
 import os
 import re
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -20,8 +21,9 @@ from . import _checks, _native
 from ._decoder import Decoder, shared_decoder
 from ._facts import Info
 from ._file import ImageFile, View, anchored, opened
-from ._items import Item, ItemLike, path_of
+from ._items import Item, ItemLike, location_of, path_of
 from ._options import Options, settings_of
+from ._sources import StorageOptions, Url
 
 __all__ = ["imread", "pyramid"]
 
@@ -68,9 +70,12 @@ class _Chunk:
         return out
 
 
-def _stamp(source: Any) -> tuple[int, int]:
-    if (path := path_of(source)) is None:
+def _stamp(source: Any) -> object:
+    if (path := location_of(source)) is None:
         raise TypeError("workers read the file themselves, so it must be a path or (path, offset, length)")
+    if isinstance(path, Url):
+        # To learn the version of each of many URLs would take a request for each.
+        return path.text, path.version or uuid.uuid4().hex
     status = os.stat(path)
     return status.st_mtime_ns, status.st_size
 
@@ -100,12 +105,13 @@ def imread(
     level: int = 0,
     chunks: int = DEFAULT_SIDE,
     decoder: Decoder | str | Sequence[Decoder | str] = "cpu",
+    storage_options: StorageOptions | None = None,
     **options: Unpack[Options],
 ) -> Array:
     """A lazy array of what `wavelith.imread` gives, in NumPy chunks that are aligned to the file's tiles.
 
     Args:
-        source: A path that every worker can read, `(path, offset, length)`, such an open file, or an `Item`
+        source: A path or URL that every worker can read, `(path, offset, length)`, such an open file, or an `Item`
             of one. A list of these, of one size and type, is stacked along a first axis.
         series: The series of every source. By default an open file has its own, and a path its first.
         scene: The scene of every source, in place of a series.
@@ -113,6 +119,7 @@ def imread(
             than that are grouped along the first axis. One that is cropped, reduced or resized is never cut.
         decoder: A decoder or a device, of which each worker makes its own. Chunks are dealt in turn to a
             list such as `["cuda:0", "cuda:1"]`.
+        storage_options: Credentials and settings for URLs, as in `wavelith.open`. Tasks carry them.
         options: All but `region`, a number for `reduce`, `raw` and `layout`: slice or transpose the array instead.
     """
     settings, side = settings_of(options), _checks.integer("chunks", chunks, 1)
@@ -123,7 +130,9 @@ def imread(
     if not sources or not decoders:
         raise ValueError("expected at least one source and one decoder")
     items = [each if isinstance(each, Item) else Item(each, level=level) for each in sources]
+    items = [replace(item, storage_options=storage_options) for item in items] if storage_options else items
     file, first = opened(items[0].source, series, scene), items[0]
+    items[0] = replace(first, source=file)
     info = file.info
     level = _checks.integer("level", first.level, most=len(info.levels) - 1)
     layers = [(replace(item, source=anchored(item.source)), View.of(item.source, series, scene)) for item in items]
@@ -169,10 +178,11 @@ def pyramid(
     scene: int | None = None,
     chunks: int = VIEWER_SIDE,
     decoder: Decoder | str | Sequence[Decoder | str] = "cpu",
+    storage_options: StorageOptions | None = None,
     **options: Unpack[Options],
 ) -> list[Array]:
     """`imread` of each level, largest first, in chunks that suit a viewer such as napari."""
     item = source if isinstance(source, Item) else Item(source)
-    file = opened(item.source, series, scene)
+    file = opened(replace(item, storage_options=storage_options).source, series, scene)
     levels = (replace(item, source=file, level=level) for level in range(len(file.levels)))
     return [imread(level, chunks=chunks, decoder=decoder, **options) for level in levels]

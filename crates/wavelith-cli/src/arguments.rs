@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use wavelith::{Colour, DecodeOptions, Decoder, Device, Region};
+use wavelith::{Colour, DecodeOptions, Decoder, Device, Region, StorageOptions};
 
 use crate::operations::Operations;
 use crate::output::OutputFormat;
@@ -32,6 +32,16 @@ Examples:
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
+    /// For inputs that are URLs: a setting such as anon=true, region=us-west-2 or endpoint=URL. May be repeated
+    #[arg(long, global = true, value_name = "NAME=VALUE", display_order = 100)]
+    storage_option: Vec<String>,
+}
+
+impl Arguments {
+    /// `None` if one lacks its `=`. It is not left to clap, which would quote what may be a secret.
+    pub fn storage_options(&self) -> Option<StorageOptions> {
+        self.storage_option.iter().map(|option| option.split_once('=')).collect()
+    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -41,7 +51,7 @@ pub enum Command {
     Decode(Decode),
     /// Describe files without decoding them
     Info {
-        /// Files, or folders of them
+        /// Files, URLs, or folders of files
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// Print a JSON array with an object for each file
@@ -89,7 +99,7 @@ enum ColourChoice {
 
 #[derive(Debug, Args)]
 pub struct Decode {
-    /// Files, or folders of them. Formats are told by content
+    /// Files, URLs, or folders of files. Formats are told by content
     #[arg(required = true, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// A file, - for standard output, or a folder (existing, or ending in /) that gets <stem>.<format> for each input

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use wavelith::{
     CudaDecoderSession, DecodeOptions, Decoder, DenseCudaBatchLayout, Device, Error, Format, ImageFile, Item,
-    Result, SurfaceLayout, cuda,
+    Result, StorageOptions, SurfaceLayout, cuda,
 };
 
 use crate::arguments::Bench;
@@ -59,7 +59,7 @@ enum Loaded {
 
 /// Reads files until they hold `wanted` images.
 fn load(paths: &[PathBuf], wanted: usize, report: &Report) -> Vec<(PathBuf, Loaded)> {
-    let inputs = inputs::without_previews(inputs::list(paths, report));
+    let inputs = inputs::without_previews(inputs::list(paths, &StorageOptions::new(), report));
     let (mut files, mut images) = (Vec::new(), 0);
     for (input, file) in inputs::open_each(&inputs, report) {
         let path = &input.path;
@@ -177,6 +177,9 @@ fn start(arguments: &Bench) -> Result<(Decoder, Option<Duration>), Stop> {
 }
 
 pub fn run(arguments: &Bench, report: &Report) -> Result<(), Stop> {
+    if arguments.paths.iter().any(|path| wavelith::is_url(path)) {
+        return Err(Stop::Usage("bench times files that are in memory, so download them first".into()));
+    }
     let (decoder, session_time) = start(arguments)?;
     let decoder = arguments.machine.with_threads(decoder);
     let wanted = arguments.batch.map_or(usize::MAX, Into::into);

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
 use wavelith::{
-    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, ImageInfo, Item, Result,
+    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, ImageInfo, Item,
+    Result, StorageOptions,
 };
 
 use crate::Stop;
@@ -109,8 +110,10 @@ impl<'a> Names<'a> {
     }
 
     fn protect(&mut self, inputs: &[Input]) {
+        let is_unread = |error: Error| matches!(error.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
         let at_risk = |path: &&PathBuf| {
-            !self.into_folder || (OutputFormat::of(path) == Some(self.format) && wavelith::open(path).is_ok())
+            let may_be_image = || path.exists() && wavelith::open(path).err().is_none_or(is_unread);
+            !self.into_folder || (OutputFormat::of(path) == Some(self.format) && may_be_image())
         };
         let paths = inputs.iter().map(|input| &input.path).filter(at_risk);
         self.inputs_at_risk = paths.filter_map(|path| path.canonicalize().ok()).collect();
@@ -345,10 +348,11 @@ impl<'a> Run<'a> {
     }
 }
 
-pub fn run(arguments: &Decode, report: &Report) -> Result<(), Stop> {
+pub fn run(arguments: &Decode, storage: &StorageOptions, report: &Report) -> Result<(), Stop> {
     let mut names = Names::new(arguments)?;
     let decoder = arguments.machine.with_threads(Decoder::new(arguments.machine.device)?);
-    let inputs = inputs::without_previews(inputs::list_for_scene(&arguments.files, arguments.scene, report));
+    let inputs =
+        inputs::without_previews(inputs::list_for_scene(&arguments.files, arguments.scene, storage, report));
     let inputs = inputs::without_namesakes(inputs, |path| names.is_earlier_output(path));
     if !names.into_folder && inputs.iter().any(Input::is_from_folder) {
         return Err(Stop::Usage(format!("{}: {NEEDS_FOLDER}", arguments.output.display())));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use wavelith::{
     Codec, ColourSpace, ComponentInfo, Error, ErrorKind, Format, ImageFile, ImageInfo, Level, Result,
+    StorageOptions,
 };
 
 use crate::report::{self, Report, print, printable};
@@ -211,14 +212,20 @@ fn as_text(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
     lines.join("\n")
 }
 
-pub fn run(paths: &[PathBuf], scene: Option<usize>, json: bool, report: &Report) -> Result<(), Stop> {
-    let inputs = inputs::list_for_scene(paths, scene, report);
+pub fn run(
+    paths: &[PathBuf],
+    scene: Option<usize>,
+    storage: &StorageOptions,
+    json: bool,
+    report: &Report,
+) -> Result<(), Stop> {
+    let inputs = inputs::list_for_scene(paths, scene, storage, report);
     let mut described = inputs::open_each(&inputs, report).filter_map(|(input, file)| {
         let path = &input.path;
         let fail = |error: &Error| input.fail(report, error);
         let file = file.choose(None, scene).inspect_err(fail).ok()?;
         file.damage().inspect(|damage| report.warn(path, damage));
-        let info = file.info().inspect_err(fail).ok()?;
+        let info = file.try_metadata().and(file.info()).inspect_err(fail).ok()?;
         // A kind of file that is not read is a fact to report, and a damaged one is a failure too.
         info.obstacle.iter().filter(|obstacle| obstacle.kind() != ErrorKind::Unsupported).for_each(fail);
         Some(if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) })

@@ -10,7 +10,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use wavelith::{Error, ErrorKind, ImageFile};
+use wavelith::{Error, ErrorKind, ImageFile, StorageOptions};
 
 use crate::report::Report;
 
@@ -28,7 +28,10 @@ struct Folder {
 
 #[derive(Debug)]
 pub struct Input {
+    /// For a URL, only what may be shown.
     pub path: PathBuf,
+    /// A URL in full, with its options.
+    url: Option<(PathBuf, StorageOptions)>,
     /// Where it was found, unless it was named.
     folder: Option<Arc<Folder>>,
 }
@@ -50,6 +53,21 @@ fn is_main_image(path: &Path) -> bool {
 }
 
 impl Input {
+    fn named(path: &Path, storage: &StorageOptions) -> Self {
+        let url = wavelith::is_url(path).then(|| (path.to_owned(), storage.clone()));
+        Self {
+            path: if url.is_some() { wavelith::redacted(path).into() } else { path.into() },
+            url,
+            folder: None,
+        }
+    }
+
+    fn open(&self) -> Result<ImageFile, Error> {
+        self.url
+            .as_ref()
+            .map_or_else(|| wavelith::open(&self.path), |(url, storage)| wavelith::open_with(url, storage))
+    }
+
     pub fn is_from_folder(&self) -> bool {
         self.folder.is_some()
     }
@@ -107,19 +125,21 @@ fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 /// The files that the paths stand for: each folder gives its own files, by name.
-pub fn list(paths: &[PathBuf], report: &Report) -> Vec<Input> {
+pub fn list(paths: &[PathBuf], storage: &StorageOptions, report: &Report) -> Vec<Input> {
     let mut inputs = Vec::new();
     for path in paths {
         if !path.is_dir() {
-            inputs.push(Input { path: path.clone(), folder: None });
+            inputs.push(Input::named(path, storage));
             continue;
         }
         let folder = Arc::new(Folder { path: path.clone(), has_main_images: OnceLock::new() });
         match files_in(path) {
             Ok(files) if files.is_empty() => report.fail(path, NO_IMAGES),
-            Ok(files) => {
-                inputs.extend(files.into_iter().map(|path| Input { path, folder: Some(folder.clone()) }))
-            }
+            Ok(files) => inputs.extend(files.into_iter().map(|path| Input {
+                path,
+                url: None,
+                folder: Some(folder.clone()),
+            })),
             Err(error) => report.fail(path, error),
         }
     }
@@ -127,7 +147,12 @@ pub fn list(paths: &[PathBuf], report: &Report) -> Vec<Input> {
 }
 
 /// Like [`list`], but where a scene is chosen, a folder of DICOM files is one input.
-pub fn list_for_scene(paths: &[PathBuf], scene: Option<usize>, report: &Report) -> Vec<Input> {
+pub fn list_for_scene(
+    paths: &[PathBuf],
+    scene: Option<usize>,
+    storage: &StorageOptions,
+    report: &Report,
+) -> Vec<Input> {
     // A folder without DICOM pictures fails with the system's own error.
     let is_whole = |path: &Path| {
         scene.is_some()
@@ -136,11 +161,11 @@ pub fn list_for_scene(paths: &[PathBuf], scene: Option<usize>, report: &Report) 
     };
     let inputs = |path: &PathBuf| {
         if !is_whole(path) {
-            return list(std::slice::from_ref(path), report);
+            return list(std::slice::from_ref(path), storage, report);
         }
         // Its output is named after it, and `.` is no name.
         let named = path.canonicalize().ok().filter(|_| path.file_name().is_none());
-        vec![Input { path: named.unwrap_or_else(|| path.clone()), folder: None }]
+        vec![Input { path: named.unwrap_or_else(|| path.clone()), url: None, folder: None }]
     };
     paths.iter().flat_map(inputs).collect()
 }
@@ -180,7 +205,7 @@ pub fn open_each<'a>(
             others = 0;
         }
         let path = &input.path;
-        let error = match wavelith::open(path) {
+        let error = match input.open() {
             Ok(file) => return Some((input, file)),
             Err(error) => error,
         };

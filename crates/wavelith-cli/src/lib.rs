@@ -38,17 +38,20 @@ impl<E: Into<wavelith::Error>> From<E> for Stop {
 /// Runs the program with these arguments, the first being its name. Returns the exit status: 0 if
 /// all went well, 1 if something failed, 2 for wrong usage.
 pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
-    let command = match Arguments::try_parse_from(arguments) {
-        Ok(arguments) => arguments.command,
+    let arguments = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
         Err(error) => {
             let _ = error.print();
             return if error.use_stderr() { 2 } else { 0 };
         }
     };
     let report = Report::new();
-    let outcome = match command {
-        Command::Decode(arguments) => decode::run(&arguments, &report),
-        Command::Info { files, json, scene } => info::run(&files, scene, json, &report),
+    let Some(storage) = arguments.storage_options() else {
+        return report.finish(Err(Stop::Usage("--storage-option takes NAME=VALUE".into())));
+    };
+    let outcome = match arguments.command {
+        Command::Decode(arguments) => decode::run(&arguments, &storage, &report),
+        Command::Info { files, json, scene } => info::run(&files, scene, &storage, json, &report),
         Command::Devices { json } => devices::run(json),
         Command::Bench(arguments) => bench::run(&arguments, &report),
     };

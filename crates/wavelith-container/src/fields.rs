@@ -7,7 +7,7 @@ use wavelith_core::Result;
 use crate::Source;
 
 /// One page: a read of less costs as much, and walking over tiles should not read them.
-const BUFFER_LEN: u64 = 4096;
+pub(crate) const BUFFER_LEN: u64 = 4096;
 
 /// A position in a [`Source`], with a buffer.
 pub(crate) struct Fields<'s, 'a> {

@@ -8,7 +8,7 @@ use wavelith_core::coding::{ByteOrder, Coding, Compression, Frame, Packing, Samp
 use wavelith_core::{Error, Result};
 
 use crate::source::buffer;
-use crate::{Source, Tones};
+use crate::{Source, Tones, Wanted};
 
 /// A format's way of finding its frames.
 pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
@@ -28,6 +28,12 @@ pub(crate) trait FrameTable: std::fmt::Debug + Send + Sync {
     /// The channels and type of the samples according to the container, even if no frame can be read.
     fn stated(&self) -> Option<SampleLayout> {
         None
+    }
+
+    /// What reading a frame below `count()`, or only these rows of it, will fetch. A format overrides it
+    /// where [`locate`](Self::locate) would itself fetch much of the frame.
+    fn wanted(&self, source: &Source, index: usize, rows: Option<Range<u32>>) -> Wanted {
+        Located::wanted(self.locate(source, index).ok().flatten(), source, rows)
     }
 
     /// What the samples of a frame mean. Cheap after the first call.
@@ -111,6 +117,15 @@ impl Located {
     pub fn within(mut self, source: &Arc<Source<'static>>) -> Self {
         self.elsewhere.get_or_insert_with(|| source.clone());
         self
+    }
+
+    /// What reading a frame, or only these rows of it, will fetch.
+    pub fn wanted(located: Option<Self>, source: &Source, rows: Option<Range<u32>>) -> Wanted {
+        let Some(mut located) = located else { return Wanted::default() };
+        if let Some(rows) = rows {
+            located.keep_rows(rows);
+        }
+        Wanted::ranges(located.elsewhere.as_deref().unwrap_or(source), located.ranges)
     }
 
     /// The bytes that the source holds.

@@ -7,6 +7,8 @@
 //! - **Only the bytes needed.** Opening reads headers. Tables of tile offsets stay in the file and
 //!   are read an entry at a time. Reads are positioned, so threads and forked children share a
 //!   file, and one that shrinks gives an error where a memory map would give a signal.
+//! - **A file may be anywhere.** A format reads a remote one like any other. Small reads go through a block
+//!   cache, and a batch's [`Prefetch`] fetches the frames that it has [`Wanted`].
 //! - **Damage stays local.** A bad frame fails the requests that touch it and no others.
 //! - **Nothing is decoded here.** A format locates a frame and says how it is coded, and one routine
 //!   reads it.
@@ -29,6 +31,8 @@ pub use formats::{SIGNATURE_LEN, extensions};
 pub use geo::GeoKeys;
 pub use model::{Container, Format, Level, Metadata, Series};
 pub use placement::{Piece, Rect};
-pub use source::Source;
+pub use source::{
+    Prefetch, Source, StorageOptions, Wanted, Watch, interruptibly, is_folder, is_url, redacted, strictly,
+};
 pub use stored::StoredFrame;
 pub use tones::{Lut, Tones, WindowFunction};

@@ -1,5 +1,6 @@
 //! The model that every format is read into.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_core::coding::Frame;
@@ -8,7 +9,8 @@ use wavelith_core::{Error, ErrorKind, Result, SampleType, ensure};
 use crate::frames::{FrameTable, Located, WholeFile};
 use crate::geo::{self, GeoKeys};
 use crate::placement::{self, Placement};
-use crate::{Piece, Rect, Source, StoredFrame, Tones};
+use crate::source::read_once;
+use crate::{Piece, Rect, Source, StoredFrame, Tones, Wanted, strictly};
 
 /// Each level of a real pyramid at least halves a side of 32 bits.
 pub(crate) const MAX_LEVELS: usize = 64;
@@ -325,9 +327,9 @@ impl<'a> Container<'a> {
     }
 
     /// What the file says about one of its series.
-    pub fn metadata(&self, series: usize) -> &Metadata {
+    pub fn metadata(&self, series: usize) -> Result<&Metadata> {
         let series = &self.series[series];
-        series.metadata.get_or_init(|| {
+        read_once(&series.metadata, || {
             let metadata = (series.describe)(&self.source);
             Metadata {
                 channel_names: series.channel_names.clone().unwrap_or(metadata.channel_names),
@@ -337,13 +339,14 @@ impl<'a> Container<'a> {
     }
 
     /// Those of a series' metadata, for which as little as possible is read.
-    pub fn channel_names(&self, series: usize) -> &[String] {
-        self.series[series].channel_names.as_ref().unwrap_or_else(|| &self.metadata(series).channel_names)
+    pub fn channel_names(&self, series: usize) -> Result<&[String]> {
+        let stated = self.series[series].channel_names.as_deref();
+        stated.map_or_else(|| Ok(&self.metadata(series)?.channel_names[..]), Ok)
     }
 
     /// What the samples of a frame of a series' level 0 mean. A damaged table fails here and nowhere else.
     pub fn tones(&self, series: usize, frame: usize) -> Result<Tones> {
-        self.series[series].levels[0].frames.tones(&self.source, frame)
+        strictly(|| self.series[series].levels[0].frames.tones(&self.source, frame))
     }
 
     /// The warnings that come with every picture. A file that is cut off fails instead, unless `lenient`.
@@ -368,6 +371,18 @@ impl<'a> Container<'a> {
     fn locate(&self, level: &Level, index: usize) -> Result<Option<Located>> {
         let (count, noun) = (level.frames(), level.frames.noun());
         ensure!(index < count, Truncated, "it is missing: the file holds only {count} {noun}(s)");
-        level.frames.locate(&self.source, index)
+        strictly(|| level.frames.locate(&self.source, index))
+    }
+
+    /// What tells a remote file from others that have had its URL. `None` unless it is remote.
+    pub fn version(&self) -> Option<&str> {
+        self.source.version()
+    }
+
+    /// What [`read_frame`](Self::read_frame) will fetch, or a read of only these rows.
+    pub fn wanted(&self, level: &Level, index: usize, rows: Option<Range<u32>>) -> Wanted {
+        // A failure is met again when the frame is read.
+        let wanted = || strictly(|| Ok(level.frames.wanted(&self.source, index, rows))).ok();
+        (index < level.frames()).then(wanted).flatten().unwrap_or_default()
     }
 }

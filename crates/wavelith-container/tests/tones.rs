@@ -8,9 +8,9 @@ use wavelith_core::{ErrorKind, Result};
 fn tones(name: &str, frame: usize) -> Result<Tones> {
     let path: PathBuf = [env!("CARGO_MANIFEST_DIR"), "../../fixtures/dicom", name].iter().collect();
     if path.is_dir() {
-        return Container::open_folder(&path).unwrap().unwrap().tones(0, frame);
+        return Container::open_folder(&path, &Default::default()).unwrap().unwrap().tones(0, frame);
     }
-    let source = Source::open(&path).unwrap();
+    let source = Source::open(&path, &Default::default()).unwrap();
     let head = source.read_up_to(0, SIGNATURE_LEN as u64).unwrap();
     Container::open(source, &head, std::iter::empty()).unwrap().tones(0, frame)
 }

@@ -92,6 +92,13 @@ impl Error {
         self.os_error.map(|code| code.get().into())
     }
 
+    /// Gives a failure that has no code of the operating system the one that stands for the same cause.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_raw_os_error(self, code: i32) -> Self {
+        Self { os_error: u16::try_from(code).ok().and_then(NonZeroU16::new), ..self }
+    }
+
     /// Which item is at fault, if this error fails a whole batch because of one.
     pub fn index(&self) -> Option<usize> {
         self.item.map(|item| item.get() as usize - 1)
@@ -122,8 +129,7 @@ impl From<std::io::Error> for Error {
             std::io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
             _ => ErrorKind::Io,
         };
-        let os_error = error.raw_os_error().and_then(|code| NonZeroU16::new(code.try_into().ok()?));
-        Self { os_error, ..Self::new(kind, error.to_string()) }
+        Self::new(kind, error.to_string()).with_raw_os_error(error.raw_os_error().unwrap_or(0))
     }
 }
 

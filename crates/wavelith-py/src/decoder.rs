@@ -172,7 +172,7 @@ impl Decoder {
     ) -> PyResult<Decoded> {
         let (py, options) = (items.py(), settings.into_options()?);
         let items = Items::new(items, &options)?;
-        let submission = py.detach(|| self.0.submit_dense(&items.to_vec(), &options)).or_raise(py)?;
+        let submission = self.interruptibly(py, |decoder| decoder.submit_dense(&items.to_vec(), &options))?;
         self.running(py, submission, None, stream)
     }
 
@@ -201,7 +201,7 @@ impl Decoder {
         let layout = axes.layout(py, items.len(), sample, options.order)?;
         let destination = CudaBatchDestination::new(tensor.buffer().clone(), layout).or_raise(py)?;
         let submission =
-            py.detach(|| self.0.submit_dense_into(&items, &options, &destination)).or_raise(py)?;
+            self.interruptibly(py, |decoder| decoder.submit_dense_into(&items, &options, &destination))?;
         self.running(py, submission, Some(axes), stream)
     }
 
@@ -226,7 +226,8 @@ impl Decoder {
     fn each_to_device(&self, items: &Bound<'_, PyAny>, settings: Settings) -> PyResult<Vec<Py<PyAny>>> {
         let (py, options) = (items.py(), settings.into_options()?);
         let items = Items::new(items, &options)?;
-        let images = py.detach(|| self.0.submit_batch(&items.to_vec(), &options)?.wait()).or_raise(py)?;
+        let submission = self.interruptibly(py, |decoder| decoder.submit_batch(&items.to_vec(), &options))?;
+        let images = py.detach(|| submission.wait()).or_raise(py)?;
         let backend = self.gpu(py)?;
         list_of(py, images, |image: ResidentCudaImage| {
             let (layout, progress) = batch_of_one(py, image.layout(), image.warnings())?;

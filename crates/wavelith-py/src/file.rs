@@ -6,6 +6,7 @@ use wavelith::ImageFile;
 
 use crate::errors::OrRaise;
 use crate::items::Source;
+use crate::sources::reading;
 
 #[derive(IntoPyObject)]
 struct Level {
@@ -64,11 +65,16 @@ impl File {
         let open = || match source {
             Source::Bytes(bytes) => ImageFile::from_bytes(bytes),
             Source::Buffer(buffer) => ImageFile::from_bytes(buffer),
-            Source::Path(path) => wavelith::open(path),
-            Source::Range(path, offset, len) => ImageFile::from_range(path, offset, len),
+            Source::Path(at) => wavelith::open_with(at.path, &at.storage),
+            Source::Range(at, offset, len) => ImageFile::from_range_with(at.path, offset, len, &at.storage),
             Source::File(file) => Ok(file),
         };
-        py.detach(|| open()?.choose(series, scene)).map(Self).or_raise(py)
+        reading(py, || open()?.choose(series, scene)).map(Self)
+    }
+
+    #[getter]
+    fn version(&self) -> Option<&str> {
+        self.0.version()
     }
 
     #[getter]
@@ -102,8 +108,8 @@ impl File {
     }
 
     #[getter]
-    fn channel_names(&self) -> Vec<String> {
-        self.0.channel_names().to_vec()
+    fn channel_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        reading(py, || wavelith::strictly(|| Ok(self.0.channel_names().to_vec())))
     }
 
     fn plane_at(&self, py: Python<'_>, indices: Vec<(char, usize)>) -> PyResult<usize> {
@@ -133,8 +139,8 @@ impl File {
         self.0.associated().collect()
     }
 
-    fn rescale(&self, frame: usize) -> Option<(f64, f64)> {
-        self.0.metadata().rescale(frame).map(Into::into)
+    fn rescale(&self, py: Python<'_>, frame: usize) -> PyResult<Option<(f64, f64)>> {
+        Ok(reading(py, || self.0.try_metadata())?.rescale(frame).map(Into::into))
     }
 
     fn levels(&self) -> Vec<Level> {
@@ -148,9 +154,9 @@ impl File {
         self.0.levels().iter().map(level).collect()
     }
 
-    fn metadata<'py>(&self, py: Python<'py>) -> Metadata<'py> {
-        let metadata = self.0.metadata();
-        Metadata {
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Metadata<'py>> {
+        let metadata = reading(py, || self.0.try_metadata())?;
+        Ok(Metadata {
             microns_per_pixel: metadata.microns_per_pixel.map(Into::into),
             spacing: metadata.spacing.clone(),
             affine: metadata.affine,
@@ -160,11 +166,11 @@ impl File {
             photometric_interpretation: metadata.photometric_interpretation.clone(),
             icc_profile: metadata.icc_profile.as_ref().map(|profile| PyBytes::new(py, profile)),
             properties: metadata.properties.clone(),
-        }
+        })
     }
 
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Info<'py>> {
-        let info = py.detach(|| self.0.info()).or_raise(py)?;
+        let info = reading(py, || self.0.info())?;
         let components = info.components.iter().map(|one| Component {
             width: one.width,
             height: one.height,

@@ -1,7 +1,5 @@
 //! Python's ways of naming an image, as the decoder's items.
 
-use std::path::PathBuf;
-
 use pyo3::buffer::{PyBuffer, PyUntypedBuffer};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
@@ -16,6 +14,7 @@ use crate::buffer::Buffer;
 use crate::errors::OrRaise;
 use crate::file::File;
 use crate::options::Settings;
+use crate::sources::{Location, open_lazily, reading};
 
 /// Ample for the small allocations of one item, from its entry here to its result or its exception.
 const BYTES_PER_ITEM: usize = 2 << 10;
@@ -31,8 +30,8 @@ pub fn allowance(py: Python<'_>, items: usize) -> PyResult<Allowance> {
 pub enum Source {
     Bytes(PyBackedBytes),
     Buffer(Buffer),
-    Path(PathBuf),
-    Range(PathBuf, u64, u64),
+    Path(Location),
+    Range(Location, u64, u64),
     File(ImageFile),
 }
 
@@ -44,20 +43,20 @@ impl Source {
             return Ok(Self::Bytes(bytes.clone().into()));
         }
         if object.is_instance_of::<PyString>() {
-            return object.extract().map(Self::Path);
+            return Location::new(object).map(Self::Path);
         }
         if object.is_instance_of::<PyTuple>() {
             let wrong =
                 |_| PyTypeError::new_err("a tuple must be (path, offset, length), with no negative number");
-            let (path, offset, len) = object.extract().map_err(wrong)?;
-            return Ok(Self::Range(path, offset, len));
+            let (path, offset, len): (Bound<'_, PyAny>, _, _) = object.extract().map_err(wrong)?;
+            return Ok(Self::Range(Location::new(&path).map_err(wrong)?, offset, len));
         }
         if object.is_instance(OPEN_FILE.import(py, "wavelith._file", "ImageFile")?)? {
             let file = object.getattr(intern!(py, "_file"))?;
             return Ok(Self::File(file.cast::<File>()?.get().0.clone()));
         }
         if object.hasattr(intern!(py, "__fspath__"))? {
-            return object.extract().map(Self::Path);
+            return Location::new(object).map(Self::Path);
         }
         match PyUntypedBuffer::get(object) {
             Ok(buffer) => Buffer::new(buffer).map(Self::Buffer),
@@ -65,6 +64,7 @@ impl Source {
             Err(_) if object.hasattr(intern!(py, "read"))? => {
                 Ok(Self::Bytes(py.import("wavelith._items")?.call_method1("contents", (object,))?.extract()?))
             }
+            Err(_) if let Some(file) = open_lazily(object)? => Ok(Self::File(file)),
             Err(_) => Err(PyTypeError::new_err(format!(
                 "expected a path, a bytes-like object, (path, offset, length), a file object or an ImageFile, not {}",
                 object.get_type().name()?
@@ -76,8 +76,10 @@ impl Source {
         match self {
             Self::Bytes(bytes) => Item::from(&bytes[..]),
             Self::Buffer(buffer) => buffer.as_ref().into(),
-            Self::Path(path) => path.into(),
-            Self::Range(path, offset, len) => Item::range(path, *offset, *len),
+            Self::Path(at) => Item::from(&at.path).with_storage_options(&at.storage),
+            Self::Range(at, offset, len) => {
+                Item::range(&at.path, *offset, *len).with_storage_options(&at.storage)
+            }
             Self::File(file) => file.into(),
         }
     }
@@ -186,7 +188,7 @@ impl Entry {
 pub fn shape_and_dtype(item: &Bound<'_, PyAny>, settings: Settings) -> PyResult<(Vec<usize>, &'static str)> {
     let (py, options) = (item.py(), settings.into_options()?);
     let entry = Entry::new(item, &options)?;
-    let layout = py.detach(|| entry.item().layout(&options)).or_raise(py)?;
+    let layout = reading(py, || entry.item().layout(&options))?;
     Ok((layout.shape().unwrap_or_default(), layout.sample_type().name()))
 }
 
@@ -217,7 +219,7 @@ impl Items {
         if items.is_instance(STACK.import(py, "wavelith._items", "Stack")?)? {
             let (source, level): (Bound<PyAny>, usize) = items.extract()?;
             let file = source.getattr(intern!(py, "_file"))?.cast::<File>()?.get().0.clone();
-            py.detach(|| wavelith::Error::check_batch(&[file.stack_layout(level, options)])).or_raise(py)?;
+            reading(py, || wavelith::Error::check_batch(&[file.stack_layout(level, options)]))?;
             let _allowance = allowance(py, file.planes())?;
             return Ok(Self { entries: Vec::new(), patches: None, stack: Some((file, level)), _allowance });
         }

@@ -19,6 +19,7 @@ mod file;
 mod items;
 mod memory;
 mod options;
+mod sources;
 
 use pyo3::prelude::*;
 
@@ -37,6 +38,7 @@ mod _native {
         items::shape_and_dtype,
         memory::{DeviceMemory, HostMemory},
         options::scale_and_offset,
+        sources::{is_url, redacted},
     };
 
     #[pymodule_export]

@@ -1,9 +1,11 @@
 //! Open files, with their series, planes, levels and frames.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
-use wavelith_container::{Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source};
+use wavelith_container::{
+    Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source, StorageOptions, strictly,
+};
 use wavelith_core::coding::Frame;
 use wavelith_core::{
     Backend, Codec, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, ImageInfo, Result,
@@ -80,21 +82,31 @@ impl<'a> Opened<'a> {
     }
 
     /// Opens a path that [`Source::open`] has `refused`, if it is a folder of DICOM files.
-    pub fn folder(path: &Path, refused: Error) -> Result<Self> {
-        if !path.is_dir() {
+    pub fn folder(path: &Path, storage: &StorageOptions, refused: Error) -> Result<Self> {
+        if !wavelith_container::is_folder(path) {
             return Err(refused);
         }
-        let container = Container::open_folder(path)?;
+        let container = Container::open_folder(path, storage)?;
         let container = container.ok_or_else(|| refused.context("the folder holds no DICOM pictures"))?;
         Ok(Self::holding(container))
     }
 
     /// Cuts a rectangle of a plane into parts of frames and gaps.
     pub fn cover(&self, level: &Level, plane: usize, area: Rect, reduce: u8) -> Result<Vec<Piece>> {
-        level.cover(plane, area, reduce, |frame| {
+        let measure = |frame| {
             let info = frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()??;
             Some((info.width, info.height))
-        })
+        };
+        strictly(|| level.cover(plane, area, reduce, measure))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.container.version().is_some()
+    }
+
+    /// Whether [`info`](Self::info) has nothing left to read.
+    pub fn has_info(&self, series: usize) -> bool {
+        self.infos[series].get().is_some()
     }
 
     pub fn info(&self, series: usize) -> Result<&ImageInfo> {
@@ -124,7 +136,7 @@ impl<'a> Opened<'a> {
         if !level.is_untiled() {
             (info.width, info.height) = (level.width(), level.height());
         }
-        info.icc_profile = self.container.metadata(series).icc_profile.clone().or(info.icc_profile);
+        info.icc_profile = self.container.metadata(series)?.icc_profile.clone().or(info.icc_profile);
         Ok(self.infos[series].get_or_init(|| info))
     }
 
@@ -135,19 +147,20 @@ impl<'a> Opened<'a> {
         let Some((channels, sample_type)) = level.stated_pixel().filter(|_| is_lasting) else {
             return Err(obstacle);
         };
+        let metadata = self.container.metadata(series)?;
         Ok(self.stated_infos[series].get_or_init(|| {
             let mut info =
                 ImageInfo::new(Codec::Unknown, level.width(), level.height(), channels, sample_type);
-            info.icc_profile = self.container.metadata(series).icc_profile.clone();
+            info.icc_profile = metadata.icc_profile.clone();
             info.obstacle = Some(obstacle);
             Box::new(info)
         }))
     }
 
     /// The largest reduction that a level's first frame allows. Small levels often allow fewer.
-    pub fn max_reduce(&self, level: &Level) -> Option<u8> {
+    pub fn max_reduce(&self, level: &Level) -> Result<Option<u8>> {
         let info = |frame| frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()?;
-        level.placed_frames().take(FRAMES_TO_TRY).find_map(info).map(|info| info.max_reduce)
+        strictly(|| Ok(level.placed_frames().take(FRAMES_TO_TRY).find_map(info).map(|info| info.max_reduce)))
     }
 
     /// The way from a series' ICC profile to sRGB, if it has a profile.
@@ -181,9 +194,17 @@ pub fn extensions() -> impl Iterator<Item = &'static str> {
 
 /// Opens a file of any supported format, which is told by its content, or a folder of DICOM files. Only
 /// headers are read.
+///
+/// With the `remote` feature, any path may be an `http`, `https`, `s3`, `gs` or `az` URL.
 pub fn open(path: impl AsRef<Path>) -> Result<ImageFile> {
+    open_with(path, &StorageOptions::new())
+}
+
+/// Like [`open`], with credentials and settings for a URL.
+pub fn open_with(path: impl AsRef<Path>, storage: &StorageOptions) -> Result<ImageFile> {
     let path = path.as_ref();
-    let opened = Source::open(path).map_or_else(|refused| Opened::folder(path, refused), Opened::new)?;
+    let as_folder = |refused| Opened::folder(path, storage, refused);
+    let opened = Source::open(path, storage).map_or_else(as_folder, Opened::new)?;
     Ok(ImageFile { opened: Arc::new(opened), series: 0, is_chosen: false })
 }
 
@@ -218,7 +239,32 @@ impl ImageFile {
 
     /// Opens the file that takes up `len` bytes from `offset` in another, such as an archive.
     pub fn from_range(path: impl AsRef<Path>, offset: u64, len: u64) -> Result<Self> {
-        Self::new(Source::open_range(path.as_ref(), offset, len)?)
+        Self::from_range_with(path, offset, len, &StorageOptions::new())
+    }
+
+    /// Like [`from_range`](Self::from_range), with credentials and settings for a URL.
+    pub fn from_range_with(
+        path: impl AsRef<Path>,
+        offset: u64,
+        len: u64,
+        storage: &StorageOptions,
+    ) -> Result<Self> {
+        Self::new(Source::open(path.as_ref(), storage)?.part(offset, len)?)
+    }
+
+    /// Opens a file of `len` bytes that is read on demand: `read` fills a buffer from an offset.
+    ///
+    /// Any thread may call it, several at once. Small reads are gathered into blocks, which are cached.
+    pub fn from_reader(
+        len: u64,
+        read: impl Fn(u64, &mut [u8]) -> std::io::Result<()> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::new(Source::from_reader(len, read))
+    }
+
+    /// What tells a remote file from others that have had its URL. Reading fails once it has been replaced.
+    pub fn version(&self) -> Option<&str> {
+        self.opened.container.version()
     }
 
     pub(crate) fn current(&self) -> &Series {
@@ -231,7 +277,15 @@ impl ImageFile {
     }
 
     /// What the container says about this series.
+    ///
+    /// It is empty while the file is out of reach. [`try_metadata`](Self::try_metadata) says so instead.
     pub fn metadata(&self) -> &Metadata {
+        static EMPTY: LazyLock<Metadata> = LazyLock::new(Metadata::default);
+        self.try_metadata().unwrap_or(&EMPTY)
+    }
+
+    /// Like [`metadata`](Self::metadata), but fails if reading does.
+    pub fn try_metadata(&self) -> Result<&Metadata> {
         self.opened.container.metadata(self.series)
     }
 

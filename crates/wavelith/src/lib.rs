@@ -31,13 +31,15 @@ mod threads;
 
 pub use batch::DecodedBatch;
 pub use decoder::{Decoder, Device};
-pub use file::{ImageFile, extensions, open};
+pub use file::{ImageFile, extensions, open, open_with};
 #[doc(no_inline)]
 pub use half::{bf16, f16};
 #[cfg(feature = "image")]
 pub use image_hooks::register_image_hooks;
 pub use request::Item;
-pub use wavelith_container::{Format, GeoKeys, Level, Metadata};
+pub use wavelith_container::{Format, GeoKeys, Level, Metadata, StorageOptions};
+#[doc(hidden)]
+pub use wavelith_container::{interruptibly, is_url, redacted, strictly};
 pub use wavelith_core::{
     Backend, ChannelLayout, ChannelOrder, Channels, Codec, Colour, ColourEvidence, ColourSpace,
     ComponentInfo, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Filter, Fit, Icc,

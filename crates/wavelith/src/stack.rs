@@ -60,7 +60,7 @@ impl ImageFile {
 
     /// What each index of the axis `C` is called. Empty if the file does not say.
     pub fn channel_names(&self) -> &[String] {
-        self.opened.container.channel_names(self.series)
+        self.opened.container.channel_names(self.series).unwrap_or_default()
     }
 
     /// The number of the plane at these indices, such as `[('Z', 4), ('C', 1)]`. Other axes are at 0.

@@ -210,12 +210,7 @@ fn a_bad_input_gets_one_line_and_the_rest_go_on() {
     let ran = folder.run("decode in missing.jp2 -o out/ --format npy");
     let mut named: Vec<_> = ran.err.lines().map(|line| line.split(": ").nth(1).unwrap()).collect();
     named.sort_unstable();
-    assert_eq!(
-        (ran.status, named),
-        (1, vec!["in/cut.jp2", "in/twin.jp2", "missing.jp2"]),
-        "{}",
-        ran.err
-    );
+    assert_eq!((ran.status, named), (1, vec!["in/cut.jp2", "in/twin.jp2", "missing.jp2"]), "{}", ran.err);
     assert_eq!(folder.names("out"), ["1.2.840.7.npy", "a b é 図.npy", "no-extension.npy", "twin.npy"]);
     assert!(npy(&folder.read("out/twin.npy")).1 == whole("j2k/mq-gray.j2k"));
 

@@ -57,6 +57,6 @@ impl<'a> Container<'a> {
             let others: Vec<_> = codecs.chain(others).collect();
             bail!(UnknownFormat, "not a {} or {last} file", others.join(", "))
         };
-        (format.open)(source, head)
+        crate::strictly(|| (format.open)(source, head))
     }
 }

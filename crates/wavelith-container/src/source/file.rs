@@ -5,10 +5,10 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use wavelith_core::{Error, Result, ensure};
+use wavelith_core::{Error, Result};
 
 use super::descriptors::{self, Handle};
-use super::{ReadAt, Source, shrunk};
+use super::{ReadAt, Source, no_sibling, shrunk};
 
 struct OnDisk(Arc<Handle>);
 
@@ -29,14 +29,16 @@ impl ReadAt for OnDisk {
     fn sibling(&self, name: &str) -> Result<Source<'static>> {
         let path = self.0.path.with_file_name(name);
         // Opening a pipe would wait for its writer.
-        ensure!(path.is_file(), Truncated, "the folder has no such file");
-        Source::open(&path)
+        if !path.is_file() {
+            return Err(no_sibling());
+        }
+        Source::on_disk(&path)
     }
 }
 
 impl Source<'_> {
     /// Opens a file. A pipe has no positions, so it is read to its end.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(super) fn on_disk(path: &Path) -> Result<Self> {
         let mut file = descriptors::open(path)?;
         let metadata = file.metadata()?;
         crate::formats::check_extension(path)?;
@@ -47,11 +49,6 @@ impl Source<'_> {
             return Ok(Self::owned(bytes));
         }
         Ok(Self::new(OnDisk(Handle::new(path, file, metadata))))
-    }
-
-    /// Opens the `len` bytes from `start` of a file.
-    pub fn open_range(path: &Path, start: u64, len: u64) -> Result<Self> {
-        Self::open(path)?.part(start, len)
     }
 }
 

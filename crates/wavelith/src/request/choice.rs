@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::Pasted;
-use wavelith_container::{Level, Rect};
+use wavelith_container::{Level, Rect, Wanted};
 use wavelith_core::pixels::{Operations, has_operations};
 use wavelith_core::{DecodeOptions, Error, Result, SurfaceLayout, bail, ensure};
 
@@ -92,7 +92,7 @@ impl<'a> Choice<'a> {
         options: &'a DecodeOptions,
     ) -> Result<Lowered<'a>> {
         let mut options = Cow::Borrowed(options);
-        if self.mpp.is_some() || self.thumbnail.is_some() || options.auto_reduce {
+        if self.leaves_resolution_open(&options) {
             resolution::settle(&mut self, options.to_mut(), &file, series)?;
         }
         let level = file.level(series, self.level)?;
@@ -123,6 +123,29 @@ impl<'a> Choice<'a> {
                 Lowered::Window(window)
             }
         })
+    }
+
+    /// What [`lower`](Self::lower) will fetch. Headers that it needs are read now, and it reports any failure.
+    pub fn wanted(&self, file: &Opened, series: usize, options: &DecodeOptions) -> Wanted {
+        let level = file.level(series, self.level).ok().filter(|_| !self.leaves_resolution_open(options));
+        let whole = level.and_then(|level| {
+            let planes = self.checked_planes(level, file.container.series[series].planes).ok()?;
+            Some(file.container.wanted(level, self.whole_frame(level, planes)?, None))
+        });
+        if whole.is_none() || has_operations(options) {
+            let _ = file.info(series);
+        }
+        whole.unwrap_or_default()
+    }
+
+    fn leaves_resolution_open(&self, options: &DecodeOptions) -> bool {
+        self.mpp.is_some() || self.thumbnail.is_some() || options.auto_reduce
+    }
+
+    /// The frame that is the whole item, if one is.
+    fn whole_frame(&self, level: &Level, planes: &[usize]) -> Option<usize> {
+        let is_whole_plane = self.patch.is_none() && level.is_untiled() && planes.len() == 1;
+        self.frame.or(is_whole_plane.then(|| planes[0]))
     }
 
     /// The planes to read, of the `count` that the file has. For a frame, that is plane 0.
@@ -158,8 +181,7 @@ impl<'a> Choice<'a> {
         options: Cow<'a, DecodeOptions>,
     ) -> Result<Lowered<'a>> {
         let level = file.level(series, self.level)?;
-        let is_whole_frame = self.patch.is_none() && level.is_untiled() && planes.len() == 1;
-        let (planes, area) = match self.frame.or(is_whole_frame.then(|| planes[0])) {
+        let (planes, area) = match self.whole_frame(level, planes) {
             None => (planes, self.area(level, &options)?),
             Some(index) => {
                 let named = |error: Error| match level.frames() {

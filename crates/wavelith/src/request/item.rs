@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavelith_codecs::Plan;
-use wavelith_container::Source;
+use wavelith_container::{Source, StorageOptions, Wanted, is_url, redacted};
 use wavelith_core::coding::Frame;
 use wavelith_core::pixels::has_operations;
 use wavelith_core::{DecodeOptions, Result, SurfaceLayout};
@@ -26,8 +26,10 @@ impl std::fmt::Debug for Origin<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
-            Self::Path(path) => write!(f, "{}", path.display()),
-            Self::Range(path, offset, len) => write!(f, "{len} bytes at {offset} in {}", path.display()),
+            Self::Path(path) => write!(f, "{}", redacted(path).display()),
+            Self::Range(path, offset, len) => {
+                write!(f, "{len} bytes at {offset} in {}", redacted(path).display())
+            }
             Self::File(file) => write!(f, "an open {} file", file.format()),
         }
     }
@@ -46,11 +48,20 @@ pub struct Item<'a> {
     options: Option<&'a DecodeOptions>,
     /// Whether it carries the warnings about its file's view, as only one plane of a stack does.
     speaks_for_view: bool,
+    storage: &'a StorageOptions,
 }
 
 impl<'a> Item<'a> {
     fn new(origin: Origin<'a>) -> Self {
-        Self { origin, choice: Choice::default(), fill: Fill::All(0.0), options: None, speaks_for_view: true }
+        let storage = const { &StorageOptions::new() };
+        Self {
+            origin,
+            choice: Choice::default(),
+            fill: Fill::All(0.0),
+            options: None,
+            speaks_for_view: true,
+            storage,
+        }
     }
 
     /// The file that takes up `len` bytes from `offset` in another, such as an archive.
@@ -126,6 +137,11 @@ impl<'a> Item<'a> {
         Self { speaks_for_view: is_first, ..self }
     }
 
+    /// Gives the credentials and settings for a URL.
+    pub fn with_storage_options(self, storage: &'a StorageOptions) -> Self {
+        Self { storage, ..self }
+    }
+
     /// The layout that decoding will give. This reads and parses the item, but decodes nothing.
     pub fn layout(&self, options: &DecodeOptions) -> Result<SurfaceLayout> {
         self.lower(options).map(|lowered| lowered.layout().clone())
@@ -140,6 +156,32 @@ impl<'a> Item<'a> {
         }
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        match self.origin {
+            Origin::Bytes(_) => false,
+            Origin::Path(path) | Origin::Range(path, ..) => is_url(path),
+            Origin::File(file) => file.opened.is_remote(),
+        }
+    }
+
+    /// Whether lowering it reads remote bytes. A patch only does for the first time that its file is read.
+    pub(crate) fn fetches(&self) -> bool {
+        let is_known = matches!(self.origin, Origin::File(file) if file.opened.has_info(file.series));
+        self.is_remote() && !(is_known && self.choice.patch.is_some())
+    }
+
+    /// What lowering it will fetch. Headers that it needs are read now.
+    pub(crate) fn wanted(&self, batch_options: &DecodeOptions) -> Wanted {
+        let options = self.options.unwrap_or(batch_options);
+        let is_whole = self.choice == Choice::default() && options.region.is_none();
+        match self.origin {
+            Origin::Bytes(_) => Wanted::default(),
+            Origin::Path(url) => Wanted::file(url, self.storage, is_whole.then_some((0, u64::MAX))),
+            Origin::Range(url, offset, len) => Wanted::file(url, self.storage, Some((offset, len))),
+            Origin::File(file) => self.choice.wanted(&file.opened, file.series, options),
+        }
+    }
+
     pub(crate) fn lower(&self, batch_options: &'a DecodeOptions) -> Result<Lowered<'a>> {
         let options = self.options.unwrap_or(batch_options);
         let source = match self.origin {
@@ -147,13 +189,18 @@ impl<'a> Item<'a> {
                 return self.lower_view(file.opened.clone(), file.series, file.is_chosen, options);
             }
             Origin::Bytes(bytes) => Source::borrowed(bytes),
-            Origin::Path(path) => match Source::open(path) {
+            Origin::Path(path) => match Source::open(path, self.storage) {
                 Ok(source) => source,
                 Err(refused) => {
-                    return self.lower_view(Arc::new(Opened::folder(path, refused)?), 0, false, options);
+                    return self.lower_view(
+                        Arc::new(Opened::folder(path, self.storage, refused)?),
+                        0,
+                        false,
+                        options,
+                    );
                 }
             },
-            Origin::Range(path, offset, len) => Source::open_range(path, offset, len)?,
+            Origin::Range(path, offset, len) => Source::open(path, self.storage)?.part(offset, len)?,
         };
         // The commonest item is a whole codestream, whose headers need not be parsed twice.
         if self.choice == Choice::default()

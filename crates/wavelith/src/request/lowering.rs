@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use rayon::prelude::*;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
+use wavelith_container::{Prefetch, Watch, interruptibly};
 use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, bail, ensure};
 
 use super::Item;
@@ -30,6 +31,11 @@ impl Interrupt {
         self.0.load(Ordering::Relaxed)
     }
 
+    pub fn watch(&self) -> Watch {
+        let interrupt = self.clone();
+        Arc::new(move || interrupt.is_set())
+    }
+
     pub fn check(&self) -> Result<()> {
         ensure!(!self.is_set(), Io, "the call was interrupted");
         Ok(())
@@ -41,6 +47,8 @@ pub(crate) struct Lowering<'b, 'a> {
     items: &'b [Item<'a>],
     options: &'a DecodeOptions,
     interrupt: &'b Interrupt,
+    /// Its jobs are the items.
+    prefetch: Prefetch,
     /// The items that were lowered to answer such a question, until a back end takes them.
     early: BTreeMap<usize, Mutex<Option<Result<Lowered<'a>>>>>,
     /// The items that have turned out to be windows.
@@ -53,7 +61,13 @@ impl<'b, 'a> Lowering<'b, 'a> {
     /// Call it on the pool.
     pub fn new(items: &'b [Item<'a>], options: &'a DecodeOptions, interrupt: &'b Interrupt) -> Self {
         let windows = items.iter().map(|_| OnceLock::new()).collect();
-        let mut lowering = Self { items, options, interrupt, early: BTreeMap::new(), windows, usual_size: 0 };
+        let mut prefetch = Prefetch::default();
+        if items.iter().any(Item::is_remote) {
+            let jobs: Vec<_> = (0..items.len()).filter(|&index| items[index].fetches()).collect();
+            prefetch = Prefetch::new(interrupt.watch(), &jobs, |index| items[index].wanted(options));
+        }
+        let mut lowering =
+            Self { items, options, interrupt, prefetch, early: BTreeMap::new(), windows, usual_size: 0 };
         if items.iter().any(|item| item.known_size().is_none()) {
             lowering.usual_size = lowering.mean_of_sample(|lowered| lowered.coded_len() as f64) as usize;
         }
@@ -62,7 +76,7 @@ impl<'b, 'a> Lowering<'b, 'a> {
 
     fn lower(&self, index: usize) -> Result<Lowered<'a>> {
         self.interrupt.check()?;
-        self.items[index].lower(self.options)
+        self.prefetch.during(index, || self.items[index].lower(self.options))
     }
 
     /// Lowers some items now, in parallel, and shows them.
@@ -78,8 +92,9 @@ impl<'b, 'a> Lowering<'b, 'a> {
     pub fn mean_of_sample(&mut self, figure: impl Fn(&Lowered) -> f64) -> f64 {
         let count = self.items.len();
         let len = count.min(SAMPLE_LEN);
+        let watch = self.interrupt.watch();
         let sample = self.look_at((0..len).map(|at| at * count / len).collect());
-        sample.flatten().map(figure).sum::<f64>() / len.max(1) as f64
+        interruptibly(watch, || sample.flatten().map(figure).sum::<f64>()) / len.max(1) as f64
     }
 
     /// The layout of a dense batch of the items: that of the first one that is sound.

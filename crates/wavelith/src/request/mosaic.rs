@@ -3,7 +3,7 @@
 use rayon::slice::ParallelSliceMut;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::{Paste, Tiles};
-use wavelith_container::Rect;
+use wavelith_container::{Prefetch, Rect, Wanted};
 use wavelith_core::{Region, Result, memory};
 
 use super::window::{Window, region};
@@ -27,6 +27,8 @@ pub(crate) struct Mosaic<'w, 'a> {
     tiles: Vec<Tile<'w, 'a>>,
     pastes: Vec<Paste>,
     interrupt: &'w Interrupt,
+    /// Its jobs are the tiles.
+    prefetch: Prefetch,
 }
 
 impl<'w, 'a> Mosaic<'w, 'a> {
@@ -50,7 +52,8 @@ impl<'w, 'a> Mosaic<'w, 'a> {
         let frame_of = |tile: &Tile| (tile.window.picture(), tile.frame, tile.channel);
         uses.par_sort_unstable_by_key(|(tile, image, _)| (frame_of(tile), *image));
 
-        let mut mosaic = Self { tiles: Vec::new(), pastes: Vec::new(), interrupt };
+        let mut mosaic =
+            Self { tiles: Vec::new(), pastes: Vec::new(), interrupt, prefetch: Prefetch::default() };
         memory::reserve(&mut mosaic.pastes, uses.len())?;
         let mut lengths = Vec::new();
         for alike in uses
@@ -70,6 +73,14 @@ impl<'w, 'a> Mosaic<'w, 'a> {
             }));
             memory::reserve(&mut mosaic.tiles, 1)?;
             mosaic.tiles.push(Tile { part, ..first });
+        }
+        let tiles = &mosaic.tiles;
+        let remote: Vec<_> = (0..tiles.len()).filter(|&tile| tiles[tile].window.is_remote()).collect();
+        if !remote.is_empty() {
+            mosaic.prefetch = Prefetch::new(interrupt.watch(), &remote, |tile| {
+                let Tile { window, frame, part, .. } = tiles[tile];
+                frame.map_or_else(Wanted::default, |frame| window.wanted(frame, region(part)))
+            });
         }
         Ok(mosaic)
     }
@@ -91,7 +102,8 @@ impl<'a> Tiles<'a> for Mosaic<'_, 'a> {
     fn plan(&self, tile: usize) -> Result<Plan<'a>> {
         self.interrupt.check()?;
         let Tile { window, frame, part, channel } = self.tiles[tile];
-        frame.map_or_else(|| window.blank(channel), |frame| window.plan_part(frame, region(part), channel))
+        let Some(frame) = frame else { return window.blank(channel) };
+        self.prefetch.during(tile, || window.plan_part(frame, region(part), channel))
     }
 
     fn name(&self, tile: usize) -> String {

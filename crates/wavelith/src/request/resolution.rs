@@ -15,7 +15,7 @@ pub fn settle(choice: &mut Choice, options: &mut DecodeOptions, file: &Opened, s
     let levels = &file.container.series[series].levels;
     if let Some(mpp) = choice.mpp {
         let stated =
-            choice.source_mpp.map(|mpp| [mpp; 2]).or(file.container.metadata(series).microns_per_pixel);
+            choice.source_mpp.map(|mpp| [mpp; 2]).or(file.container.metadata(series)?.microns_per_pixel);
         at_mpp(choice, options, levels, stated, mpp)?;
     }
     let area = choice.area(file.level(series, choice.level)?, options)?;
@@ -74,7 +74,7 @@ fn stored_halvings(file: &Opened, series: usize, level: &Level) -> Result<u8> {
     let (width, height) = level.tile_size();
     let whole = |tile: u32, all: u32| if tile < all { tile.trailing_zeros() as u8 } else { u8::MAX };
     let is_filtered = matches!(info.codec, Codec::Jpeg2000 | Codec::Htj2k | Codec::JpegXr | Codec::Jpeg);
-    let most = if is_filtered { file.max_reduce(level).unwrap_or(0) } else { 0 };
+    let most = if is_filtered { file.max_reduce(level)?.unwrap_or(0) } else { 0 };
     Ok(most.min(whole(width, level.width())).min(whole(height, level.height())))
 }
 

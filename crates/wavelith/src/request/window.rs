@@ -6,7 +6,7 @@ use std::sync::Arc;
 use half::f16;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::Pasted;
-use wavelith_container::{Level, Piece, Rect};
+use wavelith_container::{Level, Piece, Rect, Wanted};
 use wavelith_core::coding::{Coding, Compression, Frame, SampleLayout};
 use wavelith_core::output::Output;
 use wavelith_core::{
@@ -176,6 +176,20 @@ impl<'a> Window<'a> {
                 .with_warning(format!("{} is left blank: {error}", self.level().name_frame(frame)))),
             Err(error) => Err(error),
         }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.file.is_remote()
+    }
+
+    /// What [`plan_part`](Self::plan_part) will fetch.
+    pub fn wanted(&self, frame: usize, part: Region) -> Wanted {
+        let needed = geometry::before_reducing(part, self.options.reduce);
+        self.file.container.wanted(
+            self.level(),
+            frame,
+            Some(needed.y..needed.y.saturating_add(needed.height)),
+        )
     }
 
     fn plan_stored(&self, frame: usize, part: Region) -> Result<Option<Plan<'a>>> {

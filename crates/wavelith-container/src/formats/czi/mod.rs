@@ -12,6 +12,7 @@ use self::notes::Notes;
 use self::segments::{Directory, FILE_ID, Subblock};
 use crate::model::MAX_LEVELS;
 use crate::placement::{Placement, Tile};
+use crate::source::read_once;
 use crate::{Container, Format, Level, Rect, Series, Source};
 
 const MAX_SCENES: usize = 1 << 17;
@@ -98,7 +99,7 @@ fn series(directory: &Arc<Directory>, name: String, members: &[usize]) -> Result
     let directory = directory.clone();
     let describe = move |source: &Source| {
         let read = || directory.xml(source).and_then(|text| Notes::read(&text)).unwrap_or_default();
-        directory.notes.get_or_init(read).metadata(&channels)
+        read_once(&directory.notes, read).map(|notes| notes.metadata(&channels)).unwrap_or_default()
     };
     Ok(Series::new(name, levels, planes.len(), plane_names, describe).with_axes(axes))
 }

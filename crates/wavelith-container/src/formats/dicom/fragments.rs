@@ -9,8 +9,9 @@ use wavelith_core::{Error, Result, bail, ensure, error, memory};
 use super::dataset::MAX_FRAMES;
 use super::elements::{Element, Encoding, tag};
 use crate::Source;
-use crate::fields::{Fields, unsigned};
+use crate::fields::{BUFFER_LEN, Fields, unsigned};
 use crate::frames::Located;
+use crate::source::read_once;
 
 const ITEM_HEADER_LEN: u64 = 8;
 const CODESTREAM_SIGNATURE: &[u8] = b"\xFF\x4F\xFF\x51";
@@ -213,8 +214,7 @@ impl Fragments {
     }
 
     fn walked(&self, source: &Source) -> Result<&Walked> {
-        self.walked
-            .get_or_init(|| walk(source, self.first, self.frames, self.coding.compression))
+        read_once(&self.walked, || walk(source, self.first, self.frames, self.coding.compression))?
             .as_ref()
             .map_err(Error::clone)
     }
@@ -232,6 +232,20 @@ impl Fragments {
             (None, Some(stop)) => Err(stop.clone()),
             (None, None) => bail!(Truncated, "it is missing"),
         }
+    }
+
+    /// The bytes that locating and reading a frame will probably touch, found without touching them.
+    pub fn extent(&self, source: &Source, index: usize) -> Option<Range<u64>> {
+        let items = match self.entry(source, index) {
+            Some(start) => {
+                start
+                    ..(index + 1 < self.frames)
+                        .then(|| self.entry(source, index + 1))
+                        .unwrap_or(Some(u64::MAX))?
+            }
+            None => self.items(source, index).ok()?,
+        };
+        Some(items.start..items.end.saturating_add(BUFFER_LEN).min(source.byte_len()))
     }
 
     pub fn locate(&self, source: &Source, index: usize) -> Result<Located> {

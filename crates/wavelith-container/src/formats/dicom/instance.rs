@@ -1,5 +1,6 @@
 //! One DICOM file, and its frames in whichever way they are stored.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use wavelith_core::coding::{Compression, SampleLayout};
@@ -11,7 +12,7 @@ use super::fragments::Fragments;
 use super::header::{Header, inflate};
 use super::samples::{self, Native};
 use crate::frames::{FrameTable, Located};
-use crate::{Metadata, Source, Tones};
+use crate::{Metadata, Source, Tones, Wanted};
 
 const ITEM_TAG: &[u8] = b"\xFE\xFF\x00\xE0";
 /// The most bytes that Deflate makes of one.
@@ -174,6 +175,19 @@ impl FrameTable for Instance {
             (Storage::Refused(error), _) => return Err(error.clone()),
         };
         Ok(Some(located))
+    }
+
+    fn wanted(&self, source: &Source, index: usize, rows: Option<Range<u32>>) -> Wanted {
+        match (&self.storage, self.header.deflated_at) {
+            (Storage::Native(native), None) => {
+                Located::wanted(native.locate(source, index).ok(), source, rows)
+            }
+            (Storage::Native(_), Some(start)) if self.inflated.get().is_none() => {
+                Wanted::ranges(source, Some(start..source.byte_len()))
+            }
+            (Storage::Fragments(fragments), _) => Wanted::ranges(source, fragments.extent(source, index)),
+            _ => Wanted::default(),
+        }
     }
 
     fn stated(&self) -> Option<SampleLayout> {

@@ -97,7 +97,7 @@ fn for_all_samples(source: &Source, directory: &Directory, tag: u16, pixel: Pixe
 }
 
 fn sample_type(format: u64, bits: u64) -> Result<SampleType> {
-    let (is_float, is_signed) = (format == FORMAT_FLOAT.into(), format == FORMAT_SIGNED.into());
+    let (is_float, is_signed) = (format == u64::from(FORMAT_FLOAT), format == u64::from(FORMAT_SIGNED));
     let found = match (bits, is_float) {
         (16, true) => Some(SampleType::F16),
         (32, true) => Some(SampleType::F32),

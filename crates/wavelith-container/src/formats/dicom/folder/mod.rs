@@ -6,6 +6,7 @@ mod slide;
 mod stack;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,7 +19,8 @@ use super::header::first_element;
 use super::instance::Instance;
 use crate::frames::{FrameTable, Located};
 use crate::model::ASSOCIATED;
-use crate::{Container, Format, Metadata, SIGNATURE_LEN, Source, Tones};
+use crate::source::{is_fault_of_file, read_folder};
+use crate::{Container, Format, Metadata, SIGNATURE_LEN, Source, StorageOptions, Tones, Wanted, strictly};
 
 /// A file of the folder.
 #[derive(Debug)]
@@ -30,16 +32,11 @@ struct Member {
 
 impl Member {
     /// `None` if the entry is no DICOM picture.
-    fn open(path: &Path, name: &str) -> Result<Option<Self>> {
-        // Opening a pipe would wait for its writer.
-        if !path.metadata()?.is_file() {
-            return Ok(None);
-        }
-        let source = Source::open(path)?;
+    fn read(source: Source<'static>, name: &str) -> Result<Option<Self>> {
         let Some(start) = first_element(&source.read_up_to(0, SIGNATURE_LEN as u64)?) else {
             return Ok(None);
         };
-        match Instance::read(&source, start) {
+        match strictly(|| Instance::read(&source, start)) {
             Ok(instance) => Ok(Some(Self { name: name.to_owned(), source: Arc::new(source), instance })),
             Err(error) if error.kind() == ErrorKind::UnknownFormat => Ok(None),
             Err(error) => Err(error),
@@ -76,7 +73,7 @@ struct Run {
     start: usize,
     member: Arc<Member>,
     /// The numbers of its frames in the file.
-    frames: std::ops::Range<usize>,
+    frames: Range<usize>,
 }
 
 /// The frames of a level, from several files: runs in the order of their starts, of which there is one at least.
@@ -111,6 +108,11 @@ impl FrameTable for Joined {
         }))
     }
 
+    fn wanted(&self, _: &Source, index: usize, rows: Option<Range<u32>>) -> Wanted {
+        let wanted = |(member, frame): (&Member, _)| member.instance.wanted(&member.source, frame, rows);
+        self.find(index).map(wanted).unwrap_or_default()
+    }
+
     fn stated(&self) -> Option<SampleLayout> {
         self.0[0].member.instance.stated()
     }
@@ -121,27 +123,21 @@ impl FrameTable for Joined {
     }
 }
 
-/// Whether a failure says something about one file, and not about the machine.
-fn is_fault_of_file(error: &Error) -> bool {
-    use std::io::ErrorKind::{NotFound, PermissionDenied};
-    match error.raw_os_error() {
-        Some(code) => matches!(std::io::Error::from_raw_os_error(code).kind(), NotFound | PermissionDenied),
-        None => error.kind() != ErrorKind::OutOfMemory,
-    }
-}
-
 /// The DICOM pictures in the order of their names, and why other files could not be read.
-fn read_members(folder: &Path) -> Result<(Vec<Arc<Member>>, Vec<Error>)> {
-    let mut names = folder.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
-    names.sort_unstable();
+fn read_members(folder: &Path, storage: &StorageOptions) -> Result<(Vec<Arc<Member>>, Vec<Error>)> {
+    let outcomes = read_folder(folder, storage, |name, source| {
+        let shown = name.escape_debug().to_string();
+        match source.and_then(|source| Member::read(source, &shown)).map_err(|error| error.context(&shown)) {
+            Err(error) if !is_fault_of_file(&error) => Err(error),
+            outcome => Ok(outcome),
+        }
+    })?;
     let mut members = Vec::new();
     let mut faults = Vec::new();
-    for name in names {
-        let shown = name.to_string_lossy().escape_debug().to_string();
-        match Member::open(&folder.join(name), &shown).map_err(|error| error.context(&shown)) {
+    for outcome in outcomes {
+        match outcome {
             Ok(member) => members.extend(member.map(Arc::new)),
-            Err(error) if is_fault_of_file(&error) => faults.push(error),
-            Err(error) => return Err(error),
+            Err(error) => faults.push(error),
         }
     }
     Ok((members, faults))
@@ -151,8 +147,8 @@ impl Container<'static> {
     /// Reads the headers of a folder's DICOM pictures. `None` if it has none.
     ///
     /// The scenes come first, by Series Number, and then the images that accompany slides.
-    pub fn open_folder(folder: &Path) -> Result<Option<Self>> {
-        let (members, mut faults) = read_members(folder)?;
+    pub fn open_folder(folder: &Path, storage: &StorageOptions) -> Result<Option<Self>> {
+        let (members, mut faults) = read_members(folder, storage)?;
         let mut by_uid = BTreeMap::<_, Vec<_>>::new();
         for member in &members {
             by_uid.entry(member.set().text(tag::SERIES_UID)).or_default().push(member.clone());
@@ -190,6 +186,8 @@ impl Container<'static> {
         });
         // A slice is decoded as a frame, which the container's damage does not reach.
         series.iter_mut().for_each(|series| series.warnings.extend(damage.iter().map(Error::to_string)));
-        Ok(Some(Self { format: Format::Dicom, series, damage, source: Source::borrowed(&[]) }))
+        // Nothing is read from it, but it tells whether the folder is remote.
+        let source = Source::clone(&members[0].source);
+        Ok(Some(Self { format: Format::Dicom, series, damage, source }))
     }
 }

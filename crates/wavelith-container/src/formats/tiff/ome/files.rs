@@ -9,7 +9,7 @@ use super::super::directory::Encoding;
 use super::super::scene::{self, Picture, Pictures};
 use super::super::{generic, read_pages};
 use super::images::{FileName, Image};
-use crate::Source;
+use crate::{Source, strictly};
 
 /// The root element's attributes lie in this many bytes at the start of the XML.
 const ROOT_LEN: u64 = 4096;
@@ -56,7 +56,7 @@ impl Files {
         let pictures = match self.others[file].get() {
             Some(pictures) => pictures,
             None => {
-                let pictures = open(source, name, uuid).map_err(named)?;
+                let pictures = strictly(|| open(source, name, uuid)).map_err(named)?;
                 self.others[file].get_or_init(|| pictures)
             }
         };
