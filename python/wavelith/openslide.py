@@ -136,7 +136,7 @@ def _shifted(pixels: _Pixels, across: float, down: float) -> _Pixels:
     # Transparent pixels are zeros, so the colours come out multiplied by their alpha.
     edge = (wide[..., 3] > 0) & (wide[..., 3] < 255)
     wide[edge, :3] = wide[edge, :3] * 255 // wide[edge, 3:]
-    return wide.astype(np.uint8)
+    return np.asarray(wide, np.uint8)
 
 
 class _Associated(Mapping[str, Image.Image]):
