@@ -110,8 +110,8 @@ struct EraseArgs {
 };
 static_assert(sizeof(EraseArgs) == 40, "");
 
-constexpr u32 kOperateThreads = 128;
-constexpr u32 kOperateRows = 8;
+constexpr u32 kOperateThreads = 256;
+constexpr u32 kOperateRows = 32;
 constexpr u32 kCurveLine = 0;
 constexpr u32 kCurveRamp = 1;
 constexpr u32 kCurveSigmoid = 2;

@@ -14,9 +14,9 @@ use crate::pipeline::engine::Engine;
 
 shared! {
     constants {
-        const OPERATE_THREADS: u32 = 128;
-        /// The rows of the result that a warp makes.
-        const OPERATE_ROWS: u32 = 8;
+        const OPERATE_THREADS: u32 = 256;
+        /// The rows of the result that a thread block makes.
+        const OPERATE_ROWS: u32 = 32;
         const CURVE_LINE: u32 = 0;
         const CURVE_RAMP: u32 = 1;
         const CURVE_SIGMOID: u32 = 2;
@@ -164,6 +164,5 @@ pub fn task(
             }
         };
     }
-    let patches = task.width.div_ceil(WARP_SIZE) * task.height.div_ceil(OPERATE_ROWS);
-    Ok((task, patches.div_ceil(OPERATE_THREADS / WARP_SIZE)))
+    Ok((task, task.width.div_ceil(WARP_SIZE) * task.height.div_ceil(OPERATE_ROWS)))
 }
