@@ -68,6 +68,22 @@ fn pictures_of_any_size_and_channels_share_a_dense_batch() {
 }
 
 #[test]
+fn the_launches_do_not_grow_with_the_batch() {
+    let Some(simulator) = cuda_sim::simulator() else { return };
+    let files = ["slide.svs", "ct.dcm", "jpeg/gray.jpg"].map(open);
+    let options = DecodeOptions::new().with_voi(Voi::File).with_channels(Channels::Rgb).with_resize(9, 7);
+    let launches = |copies: usize| {
+        let items: Vec<_> = files.iter().map(ImageFile::item).cycle().take(3 * copies).collect();
+        // The simulator logs the calls of one thread.
+        let calls =
+            |decoder: &Decoder| Ok(simulator.calls(|| drop(decoder.submit_dense(&items, &options).unwrap())));
+        let calls = GPU.clone().with_threads(1).interruptibly(calls, || false).unwrap();
+        calls.iter().filter(|call| call.starts_with("cuLaunchKernel")).count()
+    };
+    assert!(launches(1) > 0 && launches(12) == launches(1));
+}
+
+#[test]
 fn planes_become_channels_and_gaps_take_a_colour() {
     let file = open("stack_basic_table.dcm");
     let kind = file.info().unwrap().sample_type;
