@@ -10,6 +10,8 @@
 #![cfg(feature = "python")]
 #![allow(missing_debug_implementations, reason = "no Rust code can use this crate")]
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod buffer;
 mod capsule;
 mod decoded;

@@ -16,6 +16,11 @@ pub trait Decompressor {
     /// It stops short of the end of `out` only if the data ends or is damaged.
     fn fill(&mut self, out: &mut [u8], filled: &mut usize) -> Result<(), Damage>;
 
+    /// Fills `out` with all the data by a faster way, if there is one and the data is sound and of that size.
+    fn fill_whole(&mut self, _out: &mut [u8]) -> bool {
+        false
+    }
+
     /// Whether the mark at the end of the data has been read.
     fn has_ended(&self) -> bool {
         false
@@ -43,6 +48,10 @@ impl<D: Decompressor> Stream<D> {
     fn next(&mut self, out: &mut [u8]) -> usize {
         if self.fault.is_some() {
             return 0;
+        }
+        if self.position == 0 && out.len() as u64 == self.len && self.decompressor.fill_whole(out) {
+            self.position = self.len;
+            return out.len();
         }
         let mut filled = 0;
         let result = self.decompressor.fill(out, &mut filled);
