@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use bytemuck::{Zeroable, cast_slice};
 use wavelith_codecs::batch::Paste;
-use wavelith_core::Region;
 use wavelith_core::output::Output;
 use wavelith_core::pixels::{Compose, Operations, Table};
+use wavelith_core::{Region, SampleType};
 use wavelith_cuda::{CudaDeviceBuffer, Result};
 
 use super::operate::{self, OperateTask};
-use super::shared::{COMPOSE_RUNS, ChannelSource, ComposeTask, RUN, Slice};
+use super::shared::{COMPOSE_RUNS, ChannelSource, ComposeTask, RUN, Slice, Target};
 use super::{Staged, Surface, groups};
 use crate::pipeline::engine::Engine;
 
@@ -59,7 +59,14 @@ impl Tasks {
         self.tasks.push(ComposeTask { first_group: first_group as u32, ..task });
     }
 
-    fn copy_channels(from: Surface, paste: &Paste, to: Surface, channels: Range<usize>) -> ComposeTask {
+    fn push_copy(
+        &mut self,
+        launch: usize,
+        from: Surface,
+        paste: &Paste,
+        to: Surface,
+        channels: Range<usize>,
+    ) {
         let Paste { from: start, channel, to: place, .. } = *paste;
         let mut task = ComposeTask {
             width: place.width,
@@ -69,13 +76,22 @@ impl Tasks {
             ..ComposeTask::zeroed()
         };
         task.sources.iter_mut().zip(channels).for_each(|(source, index)| *source = plain(from, index, start));
-        task
+        if from.layout.sample_type().size() == 8 {
+            // The kernel moves words of 32 bits, so each half of the samples has a task.
+            let word = SampleType::U32 as u8;
+            task.source_type = word;
+            task.target = Target { native: word, sample: word, size: 4, interleaved: 0, ..task.target };
+            self.push(launch, task);
+            task.sources.iter_mut().for_each(|source| source.address += 4);
+            task.target.channels.iter_mut().for_each(|channel| channel.address += 4);
+        }
+        self.push(launch, task);
     }
 
     /// Copies a rectangle of a tile, once all whole images are finished.
     pub fn paste(&mut self, tile: Surface, paste: &Paste, to: Surface) {
         for channels in groups(tile.layout.channels().len(), |_| true) {
-            self.push(PASTES, Self::copy_channels(tile, paste, to, channels));
+            self.push_copy(PASTES, tile, paste, to, channels);
         }
     }
 
@@ -109,7 +125,7 @@ impl Tasks {
             groups(sizes.len(), |first| (first..first + 3).all(|index| whole(index) == whole(first)))
         {
             let all = Paste { tile: 0, image: 0, from: [0, 0], channel: 0, to: whole(channels.start) };
-            self.push(WHOLE, Self::copy_channels(from, &all, to, channels));
+            self.push_copy(WHOLE, from, &all, to, channels);
         }
     }
 
