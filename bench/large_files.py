@@ -62,9 +62,9 @@ def write_slide(path: Path) -> None:
 
 def measure(name: str, *command: str | Path) -> None:
     """`time` starts the command, as a child of this process would inherit its peak memory."""
-    print(f"{name:36}", end="", flush=True)
-    form = " %M KiB at the peak, %U + %S s in all"
-    subprocess.run(["/usr/bin/time", "-o", "/dev/stdout", "-a", "-f", form, *command], check=True)
+    timed = ["/usr/bin/time", "-f", "%M KiB at the peak, %U + %S s in all", *command]
+    done = subprocess.run(timed, check=True, capture_output=True, text=True)
+    print(f"{name:36}{done.stdout} {done.stderr.strip()}", flush=True)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ use wavelith_core::{DecodeOptions, Result};
 
 /// A smaller frame is read whole, which takes no longer than finding its parts.
 const MIN_FRAME_LEN: usize = 512 << 10;
-/// The memory of all indexes. One takes about 0.5% of its frame for each quality layer.
+/// The memory of all indexes. One takes about 1% of its frame for each quality layer.
 const BUDGET: usize = 256 << 20;
 /// What the cache itself takes for an index.
 const ENTRY_LEN: usize = 512;

@@ -59,8 +59,10 @@ impl<'w, 'a> Mosaic<'w, 'a> {
         for alike in uses
             .chunk_by_mut(|(a, ..), (b, ..)| frame_of(a) == frame_of(b) && a.window.decodes_like(b.window))
         {
-            let overhead = alike[0].0.window.overhead();
-            sharing::group(alike, &|(tile, ..)| tile.part, overhead, &mut lengths);
+            match alike[0].0.window.overhead() {
+                Some(overhead) => _ = sharing::group(alike, &|(tile, ..)| tile.part, overhead, &mut lengths),
+                None => lengths.push(alike.len()),
+            }
         }
         let mut rest = &uses[..];
         for len in lengths {

@@ -2,8 +2,6 @@
 
 use wavelith_container::Rect;
 
-/// A rectangle of up to this many pixels is not worth dividing.
-const SMALL_AREA: f64 = (1 << 20) as f64;
 /// Parts that can be decoded apart share no larger rectangle than this, since it is held in memory.
 const MAX_SHARED_AREA: f64 = (1 << 24) as f64;
 
@@ -34,9 +32,7 @@ pub fn group<T>(
         Overhead::Margin(margin) => area(around, margin),
         Overhead::Pixels(pixels) => area(around, [0, 0]) + pixels,
     };
-    if area(around, [0, 0]) > SMALL_AREA
-        && let Some(middle) = halve(things, part)
-    {
+    if let Some(middle) = halve(things, part) {
         let before = lengths.len();
         let (first, second) = things.split_at_mut(middle);
         let apart = group(first, part, overhead, lengths) + group(second, part, overhead, lengths);
@@ -81,6 +77,7 @@ mod tests {
     fn far_parts_are_decoded_apart_and_near_ones_together() {
         let margin = Overhead::Margin([192, 192]);
         assert_eq!(groups([(0, 0), (9000, 9000), (100, 50), (0, 0)], margin), [3, 1]);
+        assert_eq!(groups([(0, 0), (700, 700)], margin), [1, 1]);
         let grid = |count: i64| (0..count * count).map(move |at| (at % count * 256, at / count * 256));
         assert_eq!(groups(grid(12), margin), [144]);
         let large = groups(grid(64), margin);

@@ -18,6 +18,9 @@ use super::choice::Fill;
 use super::sharing::Overhead;
 use crate::file::Opened;
 
+/// What a batch needs of a frame of up to this size is always decoded as one rectangle.
+const SMALL_FRAME_PIXELS: f64 = (1 << 20) as f64;
+
 /// A rectangle of one level, in one plane or in several that become its channels.
 #[derive(Debug)]
 pub(crate) struct Window<'a> {
@@ -143,15 +146,16 @@ impl<'a> Window<'a> {
             && (self.options == other.options || but_region(&self.options) == but_region(&other.options))
     }
 
-    /// What decoding a part of one of its frames costs beyond the part's own pixels.
-    pub fn overhead(&self) -> Overhead {
+    /// What decoding a part of one of its frames costs beyond the part's own pixels. `None` if the frames are
+    /// too small to be worth dividing.
+    pub fn overhead(&self) -> Option<Overhead> {
         let (width, height) = self.level().tile_size();
         let frame = Rect::sized(0, 0, width, height).reduced(self.options.reduce);
-        let margin = self.file.info(self.series).ok().and_then(|info| info.window_margin);
-        margin.map_or(
-            Overhead::Pixels(f64::from(frame.width()) * f64::from(frame.height()) / 2.0),
-            Overhead::Margin,
-        )
+        let pixels = f64::from(frame.width()) * f64::from(frame.height());
+        (pixels > SMALL_FRAME_PIXELS).then(|| {
+            let margin = self.file.info(self.series).ok().and_then(|info| info.window_margin);
+            margin.map_or(Overhead::Pixels(pixels / 2.0), Overhead::Margin)
+        })
     }
 
     /// One pixel of the fill value for the plane that starts at `channel`, converted as the options say.
