@@ -10,5 +10,5 @@ status=0
 python "$pictures/check_pictures.py" "$pictures" || status=1
 WAVELITH_CUDA_DRIVER=$(cargo run --quiet --package cuda-sim)
 export WAVELITH_CUDA_DRIVER
-python "$pictures/check_pictures.py" "$pictures" --only quirks,czi,slides,tiff --device cuda || status=1
+python "$pictures/check_pictures.py" "$pictures" --device cuda || status=1
 exit "$status"

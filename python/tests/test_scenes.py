@@ -41,6 +41,9 @@ def test_one_page_of_an_image_warns_unless_it_was_chosen():
     for read in [wavelith.imread, wavelith.Decoder("cpu").decode, lambda path: wavelith.open(path).read()]:
         with pytest.warns(wavelith.DecodeWarning, match="12 pages.*scene=0"):
             same(read(OME), planes(1)[0])
+    with pytest.warns(wavelith.DecodeWarning) as caught:
+        wavelith.open(OME).read_regions([(0, 0)] * 5, (4, 4))
+    assert len(caught) == 1
     same(wavelith.imread(OME, series=0), planes(1)[0])
     assert wavelith.open(OME, series=3).scene is None
 

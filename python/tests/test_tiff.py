@@ -59,6 +59,27 @@ def test_lossless_pages_give_what_was_written(compression, decoder):
         same(wavelith.imread(data, region=(9, 5, 21, 13), decoder=decoder), picture[rows])
 
 
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_reducing_does_not_depend_on_the_strips(compression, decoder):
+    picture = pattern("uint16")
+    for rows, reduce in [(1, 1), (7, 1), (5, 2), (3, 3)]:
+        data, step = written(picture, compression=compression, rowsperstrip=rows), 1 << reduce
+        same(wavelith.imread(data, reduce=reduce, decoder=decoder), picture[::step, ::step])
+        same(wavelith.imread(data, reduce=reduce, region=(8, 16, 40, 30)), picture[16:46:step, 8:48:step])
+
+
+def test_an_imagej_stack_may_have_one_directory():
+    stack = np.stack([pattern("uint16", plane=plane) for plane in range(4)])
+    data = written(stack, imagej=True, truncate=True, metadata={"axes": "TYX"})
+    assert (wavelith.open(data).series_count, wavelith.open(data, scene=0).axes) == (1, {"T": 4})
+    same(wavelith.imread(data, scene=0), stack)
+
+
+def test_only_philips_own_files_follow_its_xml():
+    data = (TIFFS / "philips.tiff").read_bytes().replace(b"Philips DP", b"Other tool")
+    assert "vendor" not in wavelith.open(data).metadata.properties
+
+
 def test_a_page_of_single_bits_gives_bytes():
     picture = pattern("uint8") % 3 == 0
     for compression in [None, "packbits"]:
@@ -123,11 +144,8 @@ def test_slides_equal_openslide(name, levels, associated, decoder):
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs sparse files")
 def test_ndpi_goes_past_4_gib(make_tiff, tmp_path):
     path = tmp_path / "large.ndpi"
-    pages = make_tiff.ndpi_pages()
-    make_tiff.write_ndpi(path, [pages[1], pages[0], pages[2]], gap=9 << 30)
-    for level in range(2):
-        same(wavelith.imread(path, level=level), wavelith.imread(TIFFS / "listed.ndpi", level=level))
-    same(wavelith.imread(path, series=1), wavelith.imread(TIFFS / "listed.ndpi", series=1))
+    make_tiff.write_ndpi(path, make_tiff.ndpi_pages(), gap=5 << 30)
+    assert_like_openslide(path, "cpu")
 
 
 def test_an_ndpi_patch_needs_only_its_restart_intervals():

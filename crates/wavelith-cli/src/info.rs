@@ -58,14 +58,19 @@ fn series_json(file: &ImageFile) -> Value {
     })
 }
 
-fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
+/// Each becomes text at once: as values, the pages of a long stack would take far more memory.
+fn json_list(views: impl Iterator<Item = ImageFile>) -> String {
+    views.map(|view| report::json(&series_json(&view))).collect::<Vec<_>>().join(",")
+}
+
+fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> String {
     let metadata = file.metadata();
     let component = |each: &ComponentInfo| json!({ "width": each.width, "height": each.height, "bits": each.bits, "signed": each.signed });
     let properties: Map<_, _> =
         metadata.properties.iter().map(|(name, value)| (name.clone(), json!(value))).collect();
     // A name can come more than once, as comments do.
     let details = info.details.iter().map(|(name, value)| json!({ "name": name, "value": value }));
-    json!({
+    let facts = report::json(&json!({
         "file": path.to_string_lossy(),
         "format": file.format().name(),
         "codec": info.codec.name(),
@@ -80,8 +85,6 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "max_reduce": info.max_reduce,
         "icc_profile_bytes": info.icc_profile.as_ref().map(Vec::len),
         "frames": file.frames(),
-        "series": all_series(file).map(|series| series_json(&series)).collect::<Value>(),
-        "scenes": all_scenes(file).map(|scene| series_json(&scene)).collect::<Value>(),
         "microns_per_pixel": metadata.microns_per_pixel,
         "spacing": metadata.spacing,
         "affine": metadata.affine,
@@ -93,7 +96,9 @@ fn as_json(path: &Path, file: &ImageFile, info: &ImageInfo) -> Value {
         "rescale_intercept": metadata.rescale(0).map(|[_, intercept]| intercept),
         "properties": properties,
         "details": details.collect::<Value>(),
-    })
+    }));
+    let (series, scenes) = (json_list(all_series(file)), json_list(all_scenes(file)));
+    format!(r#"{},"scenes":[{scenes}],"series":[{series}]}}"#, &facts[..facts.len() - 1])
 }
 
 /// The first few of `count` items, with commas between them.
@@ -228,7 +233,7 @@ pub fn run(
         let info = file.try_metadata().and(file.info()).inspect_err(fail).ok()?;
         // A kind of file that is not read is a fact to report, and a damaged one is a failure too.
         info.obstacle.iter().filter(|obstacle| obstacle.kind() != ErrorKind::Unsupported).for_each(fail);
-        Some(if json { report::json(&as_json(path, &file, info)) } else { as_text(path, &file, info) })
+        Some(if json { as_json(path, &file, info) } else { as_text(path, &file, info) })
     });
     if !json {
         return described.try_for_each(print);

@@ -89,6 +89,13 @@ impl Located {
         Self { ends: Some((head, tail)), ..self }
     }
 
+    /// Makes a reduction of bare samples start at this row.
+    pub fn skip_rows(&mut self, rows: u32) {
+        if let Some(samples) = &mut self.coding.samples {
+            samples.skipped_rows = rows;
+        }
+    }
+
     /// Keeps only these rows, if the frame is bare samples whose rows can be told apart. Returns the
     /// number of the row that is first now.
     pub fn keep_rows(&mut self, rows: Range<u32>) -> u32 {
@@ -104,7 +111,7 @@ impl Located {
         if !has_rows || rows.start >= samples.height {
             return 0;
         }
-        let end = rows.end.min(samples.height);
+        let end = rows.end.saturating_add(samples.skipped_rows).min(samples.height);
         let offset =
             |row: u32| range.start.saturating_add(row_len(samples).saturating_mul(row.into())).min(range.end);
         *range = offset(rows.start)..offset(end);

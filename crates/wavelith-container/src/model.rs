@@ -151,6 +151,14 @@ impl Level {
         self.placement.frames(self.frames.first_present(), self.frames())
     }
 
+    /// How many rows of a frame lie above the first that the level keeps when it is halved `reduce` times.
+    #[doc(hidden)]
+    pub fn rows_above_kept(&self, frame: usize, reduce: u8) -> u32 {
+        let Placement::Grid(width, height) = self.placement else { return 0 };
+        let row = frame / self.width.div_ceil(width) as usize % self.height.div_ceil(height) as usize;
+        (row as u32 * height).wrapping_neg() & !u32::MAX.unbounded_shl(reduce.into())
+    }
+
     /// Cuts `window` of a plane, at a resolution halved `reduce` times, into disjoint pieces.
     ///
     /// `measure` reads a frame's size from its codestream. It is asked only where the format lets a

@@ -24,6 +24,11 @@ impl<'s, 'a> StoredFrame<'s, 'a> {
         Self { source, located, ends: OnceLock::new() }
     }
 
+    /// Makes a reduction of bare samples start at this row. It comes before [`keep_rows`](Self::keep_rows).
+    pub fn skip_rows(&mut self, rows: u32) {
+        self.located.skip_rows(rows);
+    }
+
     /// Keeps as little as holds these rows. Returns the number of the row that is first now.
     pub fn keep_rows(&mut self, rows: Range<u32>) -> u32 {
         self.ends.take();

@@ -104,6 +104,8 @@ pub struct SampleLayout {
     pub packing: Packing,
     /// Bits before the first sample, where an uncompressed frame starts within a byte or a swapped pair.
     pub skipped_bits: u8,
+    /// Rows above the first that reducing keeps, where a strip starts between the rows that its picture keeps.
+    pub skipped_rows: u32,
     /// Whether the bits of every coded byte are in reverse order, as TIFF's FillOrder 2 says.
     pub has_reversed_bits: bool,
     /// The bits of an integer that hold its value, if not all do. Those above become zeros or the sign.
@@ -130,6 +132,7 @@ impl SampleLayout {
             byte_order: ByteOrder::Little,
             packing: Packing::None,
             skipped_bits: 0,
+            skipped_rows: 0,
             has_reversed_bits: false,
             bits_stored: None,
             low_bit: 0,

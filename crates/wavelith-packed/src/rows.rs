@@ -21,14 +21,19 @@ pub struct Request {
 }
 
 impl Request {
+    /// The stored row that a reduced one shows.
+    fn stored_row(&self, y: u32) -> u32 {
+        (y << self.reduce).saturating_add(self.stored.skipped_rows).min(self.stored.height - 1)
+    }
+
     /// The stored rows, from the first that is needed to the last.
     fn rows(&self) -> impl Iterator<Item = u32> {
-        (self.area.y..self.area.y + self.area.height).map(|y| y << self.reduce)
+        (self.area.y..self.area.y + self.area.height).map(|y| self.stored_row(y))
     }
 
     /// The decompressed bytes of those rows in a plane.
     pub fn bytes(&self, plane: usize) -> Range<u64> {
-        let row = |y: u32| self.stored.row(plane, y << self.reduce);
+        let row = |y: u32| self.stored.row(plane, self.stored_row(y));
         row(self.area.y).start / 8..row(self.area.y + self.area.height - 1).end.div_ceil(8)
     }
 

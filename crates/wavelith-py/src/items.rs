@@ -247,7 +247,8 @@ impl Items {
             None => self.entries.iter().map(Entry::item).collect(),
             Some((corners, size)) => {
                 let item = self.entries[0].item();
-                corners.chunks_exact(2).map(|corner| item.with_patch((corner[0], corner[1]), *size)).collect()
+                let corners: Vec<_> = corners.chunks_exact(2).map(|corner| (corner[0], corner[1])).collect();
+                item.patches(&corners, *size)
             }
         }
     }

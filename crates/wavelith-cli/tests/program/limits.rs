@@ -13,7 +13,6 @@ const CORNER: &str = "--region 0,0,8,8";
 enum Info {
     Describes,
     Refuses,
-    Warns,
 }
 use Info::*;
 
@@ -35,7 +34,6 @@ fn assert_refused(test: &str, cases: &[(Vec<u8>, &str, &str, Info)]) {
             match info {
                 Describes => assert!(ran.status == 0 && ran.err.is_empty(), "{words}: {}", ran.err),
                 Refuses => assert_one_line(&ran, 1, words),
-                Warns => assert_one_line(&ran, 0, words),
             }
         }
     }
@@ -108,10 +106,14 @@ fn tiff_files() {
             (tiff(&[1 << 16], 1, &[]), "", "over 1048576 tiles", Describes),
             (tiff(&[16], 1, &unknown_tags), "", "over the limit of 4096", Refuses),
             (tiff(&[16], 1, &[(277, 1, 1 << 30), (284, 1, 2)]), "", "allows 65535", Refuses),
-            (tiff(&[16; 131_073], 1, &[]), "--series 0", "over 131072 pages", Warns),
-            (tiff(&shrinking, 25, &[]), "", "over 64 levels", Warns),
+            (tiff(&shrinking, 25, &[]), "", "over 64 levels", Refuses),
         ],
     );
+    let folder = Folder::new("tiff-pages", &[]);
+    folder.write("in", &tiff(&[16; 131_073], 1, &[]));
+    for line in [&format!("{DECODE} --series 0"), "info in", "info in --json"] {
+        assert_one_line(&folder.limited("ulimit -v 1048576; ulimit -t 20", line), 0, "over 131072 pages");
+    }
 }
 
 #[test]

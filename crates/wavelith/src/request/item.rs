@@ -46,7 +46,7 @@ pub struct Item<'a> {
     choice: Choice<'a>,
     fill: Fill<'a>,
     options: Option<&'a DecodeOptions>,
-    /// Whether it carries the warnings about its file's view, as only one plane of a stack does.
+    /// Whether it carries the warnings about its file's view. Of a stack of planes or patches, the first does.
     speaks_for_view: bool,
     storage: &'a StorageOptions,
 }
@@ -98,7 +98,8 @@ impl<'a> Item<'a> {
 
     /// One patch for each corner. In a dense batch, a tile that several need is decoded once.
     pub fn patches(self, corners: &[(i64, i64)], size: (u32, u32)) -> Vec<Self> {
-        corners.iter().map(|&corner| self.with_patch(corner, size)).collect()
+        let patch = |(index, &corner)| self.with_patch(corner, size).in_stack(index == 0);
+        corners.iter().enumerate().map(patch).collect()
     }
 
     /// Sets the sample value, before any scaling, of pixels that no tile covers. The default is 0.

@@ -200,6 +200,7 @@ impl<'a> Window<'a> {
         let reduce = self.options.reduce;
         let mut needed = geometry::before_reducing(part, reduce);
         let Some(mut stored) = self.file.container.find_frame(self.level(), frame)? else { return Ok(None) };
+        stored.skip_rows(self.level().rows_above_kept(frame, reduce));
         needed.y -= stored.keep_rows(needed.y..needed.y.saturating_add(needed.height));
         let options = self.options.as_ref().clone().with_region(needed);
         let plan = self.file.indexes.plan(self.level(), frame, stored, &options).map_err(|error| {

@@ -5,13 +5,14 @@ use wavelith::{ErrorKind, Region, Result};
 use super::*;
 
 fn fixtures() -> impl Iterator<Item = (String, Vec<u8>)> {
-    let names = path("").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names.map(|name| (name.clone(), read(&name)))
+    let entries = ["containers/", "tiff/"].into_iter().flat_map(|folder| path(folder).read_dir().unwrap());
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.display().to_string(), std::fs::read(path).unwrap()))
 }
 
-/// The first planes of the first series, with the warnings of all.
+/// The first planes of the first scene, with the warnings of all.
 fn planes(bytes: &[u8], options: &DecodeOptions) -> Result<(Vec<u8>, usize)> {
-    let file = ImageFile::from_bytes(bytes.to_vec())?;
+    let file = ImageFile::from_bytes(bytes.to_vec())?.scene(0)?;
     let items: Vec<_> = (0..file.planes().min(4)).map(|plane| file.item().with_plane(plane)).collect();
     let images = CPU.decode_batch(&items, options).into_iter().collect::<Result<Vec<_>>>()?;
     let warnings = images.iter().map(|image| image.warnings().len()).sum();

@@ -100,8 +100,10 @@ fn a_faulty_page_fails_alone() {
     for file in ["label_without_counts.tif", "label_without_width.tif"].map(quirk) {
         assert_shows(&file, 0, 0, FULL, 0);
         assert_shows(&file, 1, 0, HALF, 1);
-        assert!(CPU.decode(&file.series(1).unwrap(), &PLAIN).is_err());
     }
+    assert!(CPU.decode(&quirk("label_without_width.tif").series(1).unwrap(), &PLAIN).is_err());
+    // Bare samples imply their byte counts.
+    assert_shows(&quirk("label_without_counts.tif").series(1).unwrap(), 0, 0, QUARTER, 0);
     let file = quirk("first_without_counts.tif");
     let error = CPU.decode(&file, &PLAIN).unwrap_err();
     assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("byte counts"), "{error}");

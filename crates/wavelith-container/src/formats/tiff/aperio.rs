@@ -22,7 +22,7 @@ const SUBFILE_LABEL: u32 = 1;
 const SUBFILE_MACRO: u32 = 9;
 const MAX_FIELDS: usize = 1024;
 
-pub(super) fn detect(_: &Page, description: &str) -> bool {
+pub(super) fn detect(_: &Source, _: &Page, description: &str) -> bool {
     description.starts_with("Aperio")
 }
 

@@ -2,22 +2,66 @@
 //!
 //! - The first description starts with `ImageJ=`, and has a `name=value` on each line.
 //! - The pages are one stack, of `frames`, `slices` and `channels`, which run fastest.
+//! - A stack over 4 GiB has only its first directory. The other planes follow that one's only strip.
 //! - The resolution tags count pixels in a `unit` that the description names, and `spacing` is the distance of
 //!   slices in that unit.
 
+use std::sync::Arc;
+
 use wavelith_core::Result;
+use wavelith_core::coding::{Coding, Compression};
 
 use super::generic;
 use super::page::Page;
 use super::scene::{self, Scene};
 use crate::fields::{length, microns_in};
+use crate::frames::{FrameTable, Located, row_len};
 use crate::{Series, Source};
 
-pub(super) fn detect(page: &Page, description: &str) -> bool {
+pub(super) fn detect(_: &Source, page: &Page, description: &str) -> bool {
     page.number == 0 && description.starts_with("ImageJ=")
 }
 
-pub(super) fn open(_: &Source, mut pages: Vec<Page>, description: &str) -> Result<Vec<Series>> {
+/// A plane that follows the strip of the first page, and has no directory.
+#[derive(Clone, Debug)]
+struct Following {
+    offset: u64,
+    len: u64,
+    coding: Coding,
+}
+
+impl Following {
+    /// The first plane, if the page is one strip of bare samples and the file has room for more.
+    fn first(source: &Source, page: &Page) -> Option<Self> {
+        let coding = &page.tiles.coding;
+        let samples =
+            coding.samples.filter(|_| coding.compression == Compression::None && page.tiles.count() == 1)?;
+        let (offset, _) = page.tiles.extent(source, 0).ok()?;
+        let len = row_len(&samples).checked_mul(samples.height.into())?;
+        source.check(offset.checked_add(len)?, len).ok()?;
+        Some(Self { offset, len, coding: coding.clone() })
+    }
+
+    fn nth(&self, plane: usize) -> Self {
+        Self { offset: self.offset.saturating_add(self.len.saturating_mul(plane as u64)), ..self.clone() }
+    }
+}
+
+impl FrameTable for Following {
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn noun(&self) -> &'static str {
+        "strip"
+    }
+
+    fn locate(&self, source: &Source, _: usize) -> Result<Option<Located>> {
+        Located::at(source, self.offset, self.len, self.coding.clone()).map(Some)
+    }
+}
+
+pub(super) fn open(source: &Source, mut pages: Vec<Page>, description: &str) -> Result<Vec<Series>> {
     let field = |name: &str| description.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
     let count = |name| field(name).and_then(|text| text.trim().parse().ok()).unwrap_or(1).max(1);
     let unit = |name| microns_in(field(name).or(field("unit"))?.trim());
@@ -27,6 +71,7 @@ pub(super) fn open(_: &Source, mut pages: Vec<Page>, description: &str) -> Resul
     for page in pages.iter_mut().filter(|page| page.size == size) {
         page.notes.microns_per_pixel = page.notes.microns_per_pixel.or_else(microns);
     }
+    let following = Following::first(source, &pages[0]).filter(|_| pages.len() == 1);
     let (mut series, pictures) =
         scene::series_and_pictures(generic::group(pages, generic::is_marked_as_level)?, None)?;
     let like = scene::picture_of(&pictures, 0)?;
@@ -40,12 +85,14 @@ pub(super) fn open(_: &Source, mut pages: Vec<Page>, description: &str) -> Resul
         stack.axes = vec![('Z', count("images"))];
     }
     // Programs keep the description when they take one page out.
-    if stack.len() > 1 && stack.len() == count("images") && pictures.len() > 1 {
+    if stack.len() > 1 && stack.len() == count("images") && (pictures.len() > 1 || following.is_some()) {
         series[stack.like.series].partial = Some(scene::partial(stack.len(), 0));
-        scene::append(
-            &mut series,
-            vec![stack.into_series(move |_, page| scene::picture_of(&pictures, page))],
-        );
+        let like = stack.like.clone();
+        let find = move |_: &Source, place| match &following {
+            Some(first) => Ok(like.with_frames(Arc::new(first.nth(place)))),
+            None => scene::picture_of(&pictures, place),
+        };
+        scene::append(&mut series, vec![stack.into_series(find)]);
     }
     Ok(series)
 }

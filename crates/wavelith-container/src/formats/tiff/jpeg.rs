@@ -7,6 +7,8 @@ use crate::fields::Fields;
 
 /// Real headers have about ten.
 const MAX_SEGMENTS: usize = 256;
+/// The bytes of the segments that are kept. Real headers have about 600.
+const MAX_KEPT_LEN: usize = 4096;
 pub(super) const START_OF_IMAGE: &[u8] = b"\xFF\xD8";
 pub(super) const END_OF_IMAGE: &[u8] = b"\xFF\xD9";
 
@@ -57,6 +59,8 @@ impl Header {
             }
             let len = segment.len() as u64;
             fields.skip(len);
+            let kept = header.tables.len() + header.colours.len() + header.frame.len() + header.scan.len();
+            ensure!(kept <= MAX_KEPT_LEN, LimitExceeded, "the JPEG headers take over {MAX_KEPT_LEN} bytes");
             if marker == START_OF_SCAN {
                 ensure!(
                     header.frame.len() >= 13 && len >= 5,

@@ -19,7 +19,7 @@ use std::collections::HashSet;
 
 use wavelith_core::{Error, Result, ensure, error};
 
-use self::directory::{Directory, Encoding};
+use self::directory::{Directory, Encoding, MAX_BLOB_LEN, Values};
 pub(crate) use self::geo::place_of_tiff;
 use self::page::{Page, tag};
 use crate::{Container, Format, Series, Source};
@@ -30,7 +30,7 @@ const MAX_PAGES: usize = 1 << 17;
 struct Vendor {
     name: &'static str,
     /// Whether the file is the vendor's, by a page and its description.
-    detect: fn(&Page, &str) -> bool,
+    detect: fn(&Source, &Page, &str) -> bool,
     /// Corrects and groups all pages, given the description that was detected.
     open: fn(&Source, Vec<Page>, &str) -> Result<Vec<Series>>,
     extensions: &'static [&'static str],
@@ -109,8 +109,21 @@ fn find_vendor(source: &Source, pages: &[Page]) -> Option<(&'static Vendor, Stri
     let first_tiled = pages.iter().find(|page| page.tiles.tiled).filter(|page| page.number > 0);
     pages.first().into_iter().chain(first_tiled).find_map(|page| {
         let description = page.notes.description.and_then(|values| values.text(source)).unwrap_or_default();
-        VENDORS.iter().find(|vendor| (vendor.detect)(page, &description)).map(|vendor| (vendor, description))
+        VENDORS
+            .iter()
+            .find(|vendor| (vendor.detect)(source, page, &description))
+            .map(|vendor| (vendor, description))
     })
+}
+
+/// Why a description that may be OME-XML cannot be read. Its pages must then not pass for whole scenes.
+fn unread_xml(source: &Source, description: Values) -> Option<Error> {
+    if let Err(cut) = description.get(source, description.count - 1) {
+        return Some(cut.context("the description, which may list the scenes"));
+    }
+    let is_too_long =
+        description.byte_len() > MAX_BLOB_LEN && description.start_of_text(source, 4096).contains("<OME");
+    is_too_long.then(|| error!(LimitExceeded, "the OME-XML has over {MAX_BLOB_LEN} bytes"))
 }
 
 pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>> {
@@ -126,9 +139,12 @@ pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>>
         page.notes.inherit(&first_notes, page.size == first_size);
         page.notes.vendor = vendor.as_ref().map(|(vendor, _)| vendor.name);
     }
-    let series = match vendor {
+    let unread =
+        first_notes.description.filter(|_| vendor.is_none()).and_then(|values| unread_xml(&source, values));
+    let mut series = match vendor {
         Some((vendor, description)) => (vendor.open)(&source, pages, &description)?,
         None => generic::open(pages)?,
     };
+    scene::append(&mut series, unread.map(|cause| scene::faulty(String::new(), cause)).into_iter().collect());
     Ok(Container { format: Format::Tiff, series, damage, source })
 }

@@ -15,7 +15,7 @@ use crate::fields::spacing;
 use crate::frames::FrameTable;
 use crate::{Metadata, Source};
 
-const MAX_TILES: u64 = 1 << 31;
+pub(super) const MAX_TILES: u64 = 1 << 31;
 
 pub(super) mod tag {
     pub const NEW_SUBFILE_TYPE: u16 = 254;
@@ -34,6 +34,7 @@ pub(super) mod tag {
     pub const Y_RESOLUTION: u16 = 283;
     pub const PLANAR_CONFIGURATION: u16 = 284;
     pub const RESOLUTION_UNIT: u16 = 296;
+    pub const SOFTWARE: u16 = 305;
     pub const PREDICTOR: u16 = 317;
     pub const TILE_WIDTH: u16 = 322;
     pub const TILE_HEIGHT: u16 = 323;
@@ -155,6 +156,7 @@ pub(super) struct Page {
     /// Whether it says that it is a smaller version of another page.
     pub is_reduced: bool,
     pub notes: Notes,
+    pub software: Option<Values>,
     pub ndpi: Option<ndpi::Tags>,
     /// Its SubIFDs.
     pub children: Vec<Page>,
@@ -180,6 +182,7 @@ impl Page {
             subfile_type: flags,
             is_reduced: flags & 1 == 1,
             notes: Notes::read(source, directory),
+            software: directory.find(tag::SOFTWARE),
             ndpi: ndpi::Tags::read(source, directory),
             children: Vec::new(),
         };

@@ -25,8 +25,11 @@ use crate::{Level, Metadata, Series, Source, xml};
 /// The name of each picture beside the slide, and its type in the XML.
 const ASSOCIATED: [(&str, &str); 2] = [("label", "LABELIMAGE"), ("macro", "MACROIMAGE")];
 
-pub(super) fn detect(page: &Page, description: &str) -> bool {
-    page.tiles.tiled && description.starts_with('<') && description.contains("DPUfsImport")
+/// Other programs keep the description when they make a new pyramid.
+pub(super) fn detect(source: &Source, page: &Page, description: &str) -> bool {
+    page.tiles.tiled
+        && page.software.is_some_and(|software| software.start_of_text(source, 16).starts_with("Philips"))
+        && description.contains("DPUfsImport")
 }
 
 fn attribute<'d, 't>(object: Node<'d, 't>, name: &str) -> Option<Node<'d, 't>> {
@@ -80,7 +83,15 @@ fn cut_padding(levels: &mut Pyramid, slide: Node) -> Result<()> {
         let downsample = (spacing[0] / spacings[0][0]).midpoint(spacing[1] / spacings[0][1]).round();
         ensure!(downsample >= 1.0, Corrupt, "Philips' XML makes page {} finer than level 0", page.number);
         let reduced = |side: u32| ((f64::from(side) / downsample) as u32).max(1);
-        page.size = (reduced(full.0), reduced(full.1));
+        let (stored, shown) = (page.size, (reduced(full.0), reduced(full.1)));
+        let fits = |shown: u32, stored: u32, tile: u32| shown <= stored.saturating_add(tile);
+        if page.pixel.is_some()
+            && !(fits(shown.0, stored.0, page.tiles.size.0) && fits(shown.1, stored.1, page.tiles.size.1))
+        {
+            page.tiles.lists =
+                Err(error!(Corrupt, "TIFF page {} is smaller than Philips' XML says", page.number));
+        }
+        page.size = shown;
         page.tiles.show(page.size);
         page.downsample = Some(downsample);
     }
@@ -119,7 +130,10 @@ pub(super) fn open(source: &Source, pages: Vec<Page>, description: &str) -> Resu
     let faulty = || error!(Corrupt, "Philips' XML is faulty or describes no slide");
     let document = xml::parse(description).ok_or_else(faulty)?;
     let root = document.root_element();
-    let (mut levels, mut others): (Pyramid, Vec<Page>) = pages.into_iter().partition(|page| page.tiles.tiled);
+    // A faulty page among the levels keeps its place, or the later ones would get the wrong spacings.
+    let last_level = pages.iter().rfind(|page| page.tiles.tiled).map_or(0, |page| page.number);
+    let is_level = |page: &Page| page.tiles.tiled || (page.pixel.is_none() && page.number < last_level);
+    let (mut levels, mut others): (Pyramid, Vec<Page>) = pages.into_iter().partition(is_level);
     ensure!(levels.len() <= MAX_LEVELS, LimitExceeded, "a TIFF pyramid has over {MAX_LEVELS} levels");
     cut_padding(&mut levels, scanned_image(root, "WSI").ok_or_else(faulty)?)?;
     levels[0].notes.split_description = Some(properties);

@@ -40,6 +40,12 @@ impl Picture {
         (self.levels[0].width, self.levels[0].height)
     }
 
+    /// A like picture, with only level 0 and these frames for it.
+    pub fn with_frames(&self, frames: Arc<dyn FrameTable>) -> Arc<Self> {
+        let levels = vec![with_frames(&self.levels[0], frames)];
+        Arc::new(Self { notes: Notes::default(), levels, sibling: self.sibling.clone(), ..*self })
+    }
+
     /// The number of its samples if they are stored apart, and else 1.
     pub fn planes(&self) -> usize {
         self.pixel.map_or(1, |pixel| pixel.planes as usize)

@@ -135,6 +135,7 @@ impl FrameTable for Tiles {
     }
 
     fn locate(&self, source: &Source, index: usize) -> Result<Option<Located>> {
+        self.lists.as_ref().map_err(Error::clone)?;
         let (column, row) = (index % self.shown.0, index / self.shown.0 % self.shown.1);
         let plane = index / self.shown.0 / self.shown.1;
         if column >= self.stored.0 || row >= self.stored.1 {

@@ -8,6 +8,7 @@ use wavelith_core::{Result, ensure, memory};
 
 use super::super::directory::Values;
 use super::super::jpeg::{END_OF_IMAGE, Header, START_OF_IMAGE};
+use super::super::page::MAX_TILES;
 use crate::Source;
 use crate::frames::{FrameTable, Located};
 
@@ -64,6 +65,7 @@ impl Intervals {
         }
         let width = (header.restart_interval * mcu_width).min(picture.0);
         let count = (columns as usize).checked_mul(picture.1.div_ceil(height) as usize)?;
+        (count as u64 <= MAX_TILES).then_some(())?;
         Some(Self {
             size: (width, height),
             count,

@@ -72,11 +72,11 @@ pub(super) fn wide_encoding(source: &Source, classic: Encoding) -> Option<Encodi
     first.find(FORMAT_FLAG).map(|_| wide)
 }
 
-pub(super) fn detect(page: &Page, _: &str) -> bool {
+pub(super) fn detect(_: &Source, page: &Page, _: &str) -> bool {
     page.ndpi.is_some()
 }
 
-/// Cuts a page that is one JPEG image into its restart intervals, or else gives it the size of that image.
+/// Cuts a level that is one JPEG image into its restart intervals, or else gives the page the size of that image.
 /// A header that cannot be read is left for the decoder to report.
 fn follow_jpeg(source: &Source, page: &mut Page, tags: Tags) -> Option<()> {
     let is_one_image = page.tiles.coding.compression == Compression::Jpeg && page.tiles.count() == 1;
@@ -84,7 +84,9 @@ fn follow_jpeg(source: &Source, page: &mut Page, tags: Tags) -> Option<()> {
     let header = Header::read(source, offset).ok().filter(|header| !header.tables.is_empty())?;
     let strip = offset..offset.saturating_add(len?);
     let (width, height) = header.size();
-    if let Some(intervals) = Intervals::new(&header, page.size, strip, &page.tiles.coding, tags.starts) {
+    // The overview stays whole, as its subsampled chroma is smoothed across the intervals.
+    let cut = |_| Intervals::new(&header, page.size, strip, &page.tiles.coding, tags.starts);
+    if let Some(intervals) = tags.focal_plane().and_then(cut) {
         page.parts = Some((intervals.size, Arc::new(intervals)));
     } else if width.abs_diff(page.size.0).max(height.abs_diff(page.size.1)) == 1 && width.min(height) > 0 {
         page.size = (width, height);

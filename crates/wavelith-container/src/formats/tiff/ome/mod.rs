@@ -22,7 +22,7 @@ use super::{Directory, generic};
 use crate::fields::text;
 use crate::{Series, Source, xml};
 
-pub(super) fn detect(_: &Page, description: &str) -> bool {
+pub(super) fn detect(_: &Source, _: &Page, description: &str) -> bool {
     description.contains("<OME") || description.trim_end().ends_with("OME>")
 }
 
