@@ -13,6 +13,9 @@ pub const USAGE: &str =
 /// that driver loads too.
 const WHEELS: [&str; 2] = ["nvidia-cuda-nvrtc-cu12==12.2.140", "nvidia-cuda-nvcc-cu12==12.9.86"];
 
+/// Machine code serves every later card of its major version. `kernels!` in the GPU crate has the same list.
+const ARCHITECTURES: [&str; 2] = ["sm_80", "sm_90"];
+
 pub fn run(arguments: &[String]) -> Result {
     let check = match arguments {
         [] => false,
@@ -41,10 +44,10 @@ pub fn run(arguments: &[String]) -> Result {
             Command::new("python3").arg(script).arg(tools.join("nvidia/cuda_nvrtc/lib")).arg(&file),
         )?;
         put(&format!("{name}.ptx"), ptx.as_bytes())?;
-        put(
-            &format!("{name}.sm_90.cubin"),
-            &assemble(&tools, &sources.join(format!("generated/{name}.ptx")))?,
-        )?;
+        for architecture in ARCHITECTURES {
+            let cubin = assemble(&tools, &sources.join(format!("generated/{name}.ptx")), architecture)?;
+            put(&format!("{name}.{architecture}.cubin"), &cubin)?;
+        }
     }
     Ok(())
 }
@@ -61,11 +64,13 @@ fn install_tools() -> Result<PathBuf> {
 }
 
 /// Prints each kernel's resources, and fails if one keeps anything in local memory.
-fn assemble(tools: &Path, ptx: &Path) -> Result<Vec<u8>> {
+fn assemble(tools: &Path, ptx: &Path, architecture: &str) -> Result<Vec<u8>> {
     let cubin = tools.join("out.cubin");
     let mut ptxas = Command::new(tools.join("nvidia/cuda_nvcc/bin/ptxas"));
-    let output =
-        ptxas.args(["-arch=sm_90", "--fmad=false", "--verbose", "-o"]).args([&cubin, ptx]).output()?;
+    let output = ptxas
+        .args(["-arch", architecture, "--fmad=false", "--verbose", "-o"])
+        .args([&cubin, ptx])
+        .output()?;
     let report = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
         return Err(format!("ptxas failed:\n{report}").into());
@@ -75,10 +80,10 @@ fn assemble(tools: &Path, ptx: &Path) -> Result<Vec<u8>> {
         if let Some((_, name)) = line.split_once("Function properties for ") {
             kernel = name;
         } else if let Some((_, used)) = line.split_once(": Used ") {
-            println!("{kernel:14} {used}");
+            println!("{kernel:14} {architecture} {used}");
         } else if line.contains("stack frame") && line.trim().split(", ").any(|size| !size.starts_with("0 "))
         {
-            return Err(format!("{kernel} uses local memory: {}", line.trim()).into());
+            return Err(format!("{kernel} uses local memory on {architecture}: {}", line.trim()).into());
         }
     }
     Ok(fs::read(cubin)?)

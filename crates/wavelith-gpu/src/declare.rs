@@ -74,10 +74,10 @@ macro_rules! kernels {
         $(
             static $module: wavelith_cuda::Source = wavelith_cuda::Source::Precompiled {
                 ptx: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/generated/", $file, ".ptx")),
-                cubins: &[(
-                    90,
-                    include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/generated/", $file, ".sm_90.cubin")),
-                )],
+                cubins: &[
+                    (80, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/generated/", $file, ".sm_80.cubin"))),
+                    (90, include_bytes!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/generated/", $file, ".sm_90.cubin"))),
+                ],
             };
             $(
                 #[derive(Debug)]
