@@ -101,9 +101,9 @@ impl Module {
         let missing = || CudaError::InvalidArgument(format!("the module has no global named {name}"));
         let (native, symbol) = (self.context().native(), self.symbol(name).ok_or_else(missing)?);
         let mut bytes = 0;
-        // SAFETY: the module is alive, and both places are valid.
         let address = native
             .run(|api| {
+                // SAFETY: the module is alive, and both places are valid.
                 out(|at| unsafe { api.cuModuleGetGlobal_v2(at, &raw mut bytes, self.raw(), symbol.as_ptr()) })
             })
             .map_err(

@@ -42,8 +42,15 @@ fn another_librarys_capture_survives_our_work() -> Result<()> {
             pollster::block_on(ours.record()?.into_future()).and(ours.synchronize())
         };
         let exported: Owned = tensor()?.export(Some(&theirs))?;
-        let cases: [(&str, Box<dyn FnOnce() -> Result<()>>); 6] = [
-            ("a deleted tensor", Box::new(|| Ok(drop(exported)))),
+        type Work<'a> = Box<dyn FnOnce() -> Result<()> + 'a>;
+        let cases: [(&str, Work); 6] = [
+            (
+                "a deleted tensor",
+                Box::new(|| {
+                    drop(exported);
+                    Ok(())
+                }),
+            ),
             ("a batch on this thread", Box::new(a_batch)),
             (
                 "a batch on another",
@@ -65,7 +72,14 @@ fn another_librarys_capture_survives_our_work() -> Result<()> {
                     Module::compile(&rig.context, "__device__ int x;", &[], &[]).map(std::mem::forget)
                 }),
             ),
-            ("a trim", Box::new(|| Ok((pool.trim(), rig.context.trim_pinned()).0))),
+            (
+                "a trim",
+                Box::new(|| {
+                    pool.trim();
+                    rig.context.trim_pinned();
+                    Ok(())
+                }),
+            ),
         ];
         let mut ruined = Vec::new();
         for (case, work) in cases {
@@ -77,8 +91,12 @@ fn another_librarys_capture_survives_our_work() -> Result<()> {
         assert_eq!((pool.diagnostics().leased_bytes, pool.diagnostics().retained_bytes), (0, 0));
 
         // The same wait without the runtime's care shows that the capture could have been ruined.
-        // SAFETY: the stream is alive.
-        assert!(!survives(&theirs, || Ok(_ = unsafe { driver::cuStreamSynchronize(ours.as_raw().cast()) }))?);
+        let careless = || {
+            // SAFETY: the stream is alive.
+            assert_ne!(unsafe { driver::cuStreamSynchronize(ours.as_raw().cast()) }, SUCCESS);
+            Ok(())
+        };
+        assert!(!survives(&theirs, careless)?);
         Ok(())
     })
 }
