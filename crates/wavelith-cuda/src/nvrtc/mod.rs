@@ -37,8 +37,8 @@ pub fn version() -> Result<(u32, u32)> {
 
 /// Compiles `source` for a compute capability, which needs no GPU. The result is a cubin, or PTX if
 /// the device is newer than the compiler. `options` are NVRTC's, without the architecture.
-pub fn compile(source: &str, options: &[&str], capability: (u32, u32)) -> Result<Vec<u8>> {
-    Ok(compile_named(source, options, &[], capability)?.0)
+pub fn compile(source: &str, options: &[&str], (major, minor): (u32, u32)) -> Result<Vec<u8>> {
+    Ok(compile_named(source, options, &[], (major, minor))?.0)
 }
 
 /// Also gives the symbol of each of `names`, which are C++ expressions.
