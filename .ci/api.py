@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CRATES = ["wavelith", "wavelith_cuda"]
-MODULES = ["__init__", "dask", "pydicom", "torch", "zarr"]
+MODULES = ["__init__", "dask", "openslide", "pydicom", "torch", "zarr"]
 #: Of the traits that the compiler implements by itself, those that programs depend on.
 AUTO_TRAITS = re.compile(r"\b(Send|Sync|Unpin) for ")
 INTERNAL = re.compile(r"Pixels.__init__|__(post_init|[gs]etstate)__")
@@ -70,7 +70,8 @@ def python_definition(name: str, node: ast.stmt) -> Iterator[str]:
 def python_names(module: str) -> dict[str, ast.stmt]:
     """What a module defines or imports from its siblings. Nothing is run, so PyTorch is not needed."""
     names: dict[str, ast.stmt] = {}
-    for node in ast.parse((ROOT / "python/wavelith" / f"{module}.py").read_text()).body:
+    body = ast.parse((ROOT / "python/wavelith" / f"{module}.py").read_text()).body
+    for node in body + [own for node in body if isinstance(node, ast.Try) for own in node.handlers[0].body]:
         if isinstance(node, ast.ImportFrom) and module == "__init__" and node.module:
             names |= {alias.name: python_names(node.module)[alias.name] for alias in node.names}
         elif isinstance(node, ast.Assign | ast.AnnAssign):

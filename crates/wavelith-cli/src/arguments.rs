@@ -48,7 +48,7 @@ impl Arguments {
 pub enum Command {
     /// Decode files to PNG, TIFF or NumPy arrays
     #[command(after_help = DECODE_EXAMPLES)]
-    Decode(Decode),
+    Decode(Box<Decode>),
     /// Describe files without decoding them
     Info {
         /// Files, URLs, or folders of files

@@ -80,6 +80,7 @@ fn a_progression_that_stops_early_is_warned_of() {
 fn each_fault_is_named() {
     assert_refused(&with_scan(&[0xFF, 0, 0xFF, 0, 1, 1, 1, 1]), ErrorKind::Corrupt, "invalid Huffman code");
     // No DC difference, three times sixteen zeros, and fifteen more before a value.
+    #[expect(clippy::unusual_byte_groupings, reason = "each group is a code")]
     let bits: u64 = 0b00_11111111001_11111111001_11111111001_1111111111110101_1 << 12;
     let stuffed =
         bits.to_be_bytes().into_iter().flat_map(|byte| if byte == 0xFF { vec![byte, 0] } else { vec![byte] });

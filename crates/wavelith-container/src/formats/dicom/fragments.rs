@@ -237,12 +237,8 @@ impl Fragments {
     /// The bytes that locating and reading a frame will probably touch, found without touching them.
     pub fn extent(&self, source: &Source, index: usize) -> Option<Range<u64>> {
         let items = match self.entry(source, index) {
-            Some(start) => {
-                start
-                    ..(index + 1 < self.frames)
-                        .then(|| self.entry(source, index + 1))
-                        .unwrap_or(Some(u64::MAX))?
-            }
+            Some(start) if index + 1 < self.frames => start..self.entry(source, index + 1)?,
+            Some(start) => start..u64::MAX,
             None => self.items(source, index).ok()?,
         };
         Some(items.start..items.end.saturating_add(BUFFER_LEN).min(source.byte_len()))

@@ -82,12 +82,14 @@ kernels! {
     }
 }
 
+type Uploaded = (Weak<[f32]>, CudaDeviceBuffer);
+
 /// What a session keeps for the pixel operations.
 #[derive(Debug, Default)]
 pub struct Operator {
     programs: OnceLock<Programs>,
     /// The device's copy of each table, by the table's address, which the weak pointer keeps from reuse.
-    tables: RwLock<HashMap<usize, (Weak<[f32]>, CudaDeviceBuffer)>>,
+    tables: RwLock<HashMap<usize, Uploaded>>,
 }
 
 impl Operator {
