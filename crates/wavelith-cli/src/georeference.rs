@@ -1,6 +1,7 @@
 //! Where an output lies on the earth.
 
 use wavelith::{DecodeOptions, Fit, GeoKeys, ImageFile};
+use wavelith_core::geometry::region_within;
 
 use crate::arguments::Decode;
 
@@ -46,7 +47,7 @@ fn in_level_0(
     {
         return None;
     }
-    let region = options.region_within(level.width(), level.height()).ok()?;
+    let region = region_within(options, level.width(), level.height()).ok()?;
     let step = 2f64.powi(options.reduce.into());
     let axis = |start: u32, len: u32, resized: Option<u32>, scale: f64| {
         let [start, end] = [start, start + len].map(|at| (f64::from(at) / step).ceil());

@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use wavelith::{
     DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, ImageFile, Item, Level, Region, Result,
 };
+use wavelith_core::geometry::region_within;
 
 use crate::arguments::Decode;
 
@@ -69,7 +70,7 @@ impl Strips {
         if !is_divisible {
             return Ok(None);
         }
-        let whole = options.region_within(level.width(), level.height())?;
+        let whole = region_within(options, level.width(), level.height())?;
         let reduced = |start: u32, len: u32| {
             let step = 1 << options.reduce;
             (start + len).div_ceil(step) - start.div_ceil(step)

@@ -29,7 +29,7 @@ mod xml;
 
 pub use formats::{SIGNATURE_LEN, extensions};
 pub use geo::GeoKeys;
-pub use model::{Container, Format, Level, Metadata, Series};
+pub use model::{Container, Format, Level, Metadata, Series, Tiling};
 pub use placement::{Piece, Rect};
 pub use source::{
     Prefetch, Source, StorageOptions, Wanted, Watch, interruptibly, is_folder, is_url, redacted, strictly,

@@ -126,36 +126,37 @@ impl Level {
     pub fn frames(&self) -> usize {
         self.frames.count()
     }
+}
 
+/// How a level's frames lie on its planes. Unlike [`Level`], users do not see it.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling<'l>(pub &'l Level);
+
+impl<'l> Tiling<'l> {
     /// Whether plane `n` is frame `n` and nothing else.
-    #[doc(hidden)]
-    pub fn is_untiled(&self) -> bool {
-        matches!(self.placement, Placement::Untiled)
+    pub fn is_untiled(self) -> bool {
+        matches!(self.0.placement, Placement::Untiled)
     }
 
     /// The channels and type of the samples according to the container, even if no frame can be read.
-    #[doc(hidden)]
-    pub fn stated_pixel(&self) -> Option<(usize, SampleType)> {
-        self.frames.stated().map(|stated| (stated.channels, stated.sample_type))
+    pub fn stated_pixel(self) -> Option<(usize, SampleType)> {
+        self.0.frames.stated().map(|stated| (stated.channels, stated.sample_type))
     }
 
     /// Names a frame for a message, as in `tile 3`.
-    #[doc(hidden)]
-    pub fn name_frame(&self, index: usize) -> String {
-        format!("{} {index}", self.frames.noun())
+    pub fn name_frame(self, index: usize) -> String {
+        format!("{} {index}", self.0.frames.noun())
     }
 
     /// The frames that are placed on this level, from the one that is likeliest to be there.
-    #[doc(hidden)]
-    pub fn placed_frames(&self) -> Box<dyn Iterator<Item = usize> + '_> {
-        self.placement.frames(self.frames.first_present(), self.frames())
+    pub fn placed_frames(self) -> Box<dyn Iterator<Item = usize> + 'l> {
+        self.0.placement.frames(self.0.frames.first_present(), self.0.frames())
     }
 
     /// How many rows of a frame lie above the first that the level keeps when it is halved `reduce` times.
-    #[doc(hidden)]
-    pub fn rows_above_kept(&self, frame: usize, reduce: u8) -> u32 {
-        let Placement::Grid(width, height) = self.placement else { return 0 };
-        let row = frame / self.width.div_ceil(width) as usize % self.height.div_ceil(height) as usize;
+    pub fn rows_above_kept(self, frame: usize, reduce: u8) -> u32 {
+        let Placement::Grid(width, height) = self.0.placement else { return 0 };
+        let row = frame / self.0.width.div_ceil(width) as usize % self.0.height.div_ceil(height) as usize;
         (row as u32 * height).wrapping_neg() & !u32::MAX.unbounded_shl(reduce.into())
     }
 
@@ -163,18 +164,17 @@ impl Level {
     ///
     /// `measure` reads a frame's size from its codestream. It is asked only where the format lets a
     /// frame be smaller than its place, and what such a frame lacks is a gap.
-    #[doc(hidden)]
     pub fn cover(
-        &self,
+        self,
         plane: usize,
         window: Rect,
         reduce: u8,
         measure: impl Fn(usize) -> Option<(u32, u32)>,
     ) -> Result<Vec<Piece>> {
         let mut pieces =
-            self.placement.cover(Rect::sized(0, 0, self.width, self.height), plane, window, reduce)?;
+            self.0.placement.cover(Rect::sized(0, 0, self.0.width, self.0.height), plane, window, reduce)?;
         placement::trim(&mut pieces, |frame| {
-            let (width, height) = self.frames.short_size(frame, &|| measure(frame))?;
+            let (width, height) = self.0.frames.short_size(frame, &|| measure(frame))?;
             Some(Rect::sized(0, 0, width, height).reduced(reduce))
         })?;
         Ok(pieces)

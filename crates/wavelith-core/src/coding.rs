@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::outcome::Outcome;
 use crate::output::{Declared, Output};
 use crate::pixels::Compose;
-use crate::{Backend, Codec, DecodeOptions, DecodedImage, Error, ImageInfo, Result, SampleType};
+use crate::{Backend, Codec, DecodeOptions, Error, ImageInfo, Result, SampleType, image};
 
 /// What a container says that a frame is compressed with.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -142,6 +142,17 @@ impl SampleLayout {
     }
 }
 
+/// The narrowest integer type that holds `bits` bits, of which a sign is one. `None` past 32.
+pub fn integer_type(bits: u8, signed: bool) -> Option<SampleType> {
+    let (if_unsigned, if_signed) = match bits {
+        0..=8 => (SampleType::U8, SampleType::I8),
+        9..=16 => (SampleType::U16, SampleType::I16),
+        17..=32 => (SampleType::U32, SampleType::I32),
+        _ => return None,
+    };
+    Some(if signed { if_signed } else { if_unsigned })
+}
+
 /// What a container knows of a frame beyond its bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Coding {
@@ -225,7 +236,7 @@ pub trait CodecPlan<'a>: Sized + Send + Sync {
     fn decode(&self, out: &mut [u8]) -> Outcome {
         let Some(compose) = self.compose() else { return self.decode_components(out) };
         let layout = compose.components.layout().clone();
-        let components = DecodedImage::fill(layout, Backend::Cpu, |out| self.decode_components(out))?;
+        let components = image::filled(layout, Backend::Cpu, |out| self.decode_components(out))?;
         compose.run(components.as_bytes(), self.output(), out)?;
         Ok(components.warnings().to_vec())
     }

@@ -104,14 +104,8 @@ impl Error {
         self.item.map(|item| item.get() as usize - 1)
     }
 
-    /// Fails with the first error among a batch's results, marked with its index.
-    #[doc(hidden)]
-    pub fn check_batch<T>(results: &[Result<T>]) -> Result<()> {
-        let first =
-            results.iter().enumerate().find_map(|(index, result)| Some((index, result.as_ref().err()?)));
-        first.map_or(Ok(()), |(index, error)| {
-            Err(Self { item: u32::try_from(index + 1).ok().and_then(NonZeroU32::new), ..error.clone() })
-        })
+    pub(crate) fn of_item(&self, index: usize) -> Self {
+        Self { item: u32::try_from(index + 1).ok().and_then(NonZeroU32::new), ..self.clone() }
     }
 
     /// Puts the place of the failure, such as `tile 3`, before the message.

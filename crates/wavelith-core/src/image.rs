@@ -63,23 +63,22 @@ pub fn zeroed(layout: SurfaceLayout, backend: Backend) -> Result<DecodedImage> {
     Ok(DecodedImage { layout, samples, backend, warnings: Vec::new() })
 }
 
+/// Allocates zeros and lets `fill` write the samples and return the warnings.
+pub fn filled(
+    layout: SurfaceLayout,
+    backend: Backend,
+    fill: impl FnOnce(&mut [u8]) -> Result<Vec<String>>,
+) -> Result<DecodedImage> {
+    let mut image = zeroed(layout, backend)?;
+    fill(image.as_bytes_mut()).map(|warnings| with_warnings(image, warnings))
+}
+
 /// The same image with these warnings.
 pub fn with_warnings(image: DecodedImage, warnings: Vec<String>) -> DecodedImage {
     DecodedImage { warnings, ..image }
 }
 
 impl DecodedImage {
-    /// Allocates zeros and lets `fill` write the samples and return the warnings.
-    #[doc(hidden)]
-    pub fn fill(
-        layout: SurfaceLayout,
-        backend: Backend,
-        fill: impl FnOnce(&mut [u8]) -> Result<Vec<String>>,
-    ) -> Result<Self> {
-        let mut image = zeroed(layout, backend)?;
-        fill(image.as_bytes_mut()).map(|warnings| with_warnings(image, warnings))
-    }
-
     /// The size, sample type and strides.
     pub fn layout(&self) -> &SurfaceLayout {
         &self.layout

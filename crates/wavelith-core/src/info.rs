@@ -153,11 +153,9 @@ pub struct ComponentInfo {
     pub signed: bool,
 }
 
-impl ComponentInfo {
-    #[doc(hidden)]
-    pub fn new(width: u32, height: u32, bits: u8, signed: bool) -> Self {
-        Self { width, height, bits, signed }
-    }
+/// The facts of a component.
+pub fn component(width: u32, height: u32, bits: u8, signed: bool) -> ComponentInfo {
+    ComponentInfo { width, height, bits, signed }
 }
 
 /// Facts about one coded image, read from its headers alone.
@@ -194,23 +192,21 @@ pub struct ImageInfo {
     pub obstacle: Option<crate::Error>,
 }
 
-impl ImageInfo {
-    #[doc(hidden)]
-    pub fn new(codec: Codec, width: u32, height: u32, channels: usize, sample_type: SampleType) -> Self {
-        Self {
-            codec,
-            width,
-            height,
-            channels,
-            sample_type,
-            components: Vec::new(),
-            colour_space: ColourSpace::Unknown,
-            colour_evidence: ColourEvidence::None,
-            icc_profile: None,
-            max_reduce: 0,
-            window_margin: None,
-            details: Vec::new(),
-            obstacle: None,
-        }
+/// The facts of an image, for its codec to add to.
+pub fn image(codec: Codec, width: u32, height: u32, channels: usize, sample_type: SampleType) -> ImageInfo {
+    ImageInfo {
+        codec,
+        width,
+        height,
+        channels,
+        sample_type,
+        components: Vec::new(),
+        colour_space: ColourSpace::Unknown,
+        colour_evidence: ColourEvidence::None,
+        icc_profile: None,
+        max_reduce: 0,
+        window_margin: None,
+        details: Vec::new(),
+        obstacle: None,
     }
 }

@@ -10,7 +10,7 @@ pub mod colour;
 mod error;
 pub mod geometry;
 pub mod image;
-mod info;
+pub mod info;
 mod layout;
 pub mod memory;
 mod operation_options;

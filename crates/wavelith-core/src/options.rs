@@ -270,20 +270,6 @@ impl DecodeOptions {
     pub(crate) fn scale_offset(&self, channel: usize) -> [f32; 2] {
         [of_channel(&self.scale, channel, 1.0), of_channel(&self.offset, channel, 0.0)]
     }
-
-    /// The region to decode of a picture of this size, checked to lie inside it.
-    #[doc(hidden)]
-    pub fn region_within(&self, width: u32, height: u32) -> Result<Region> {
-        let Some(region) = self.region else { return Ok(Region::new(0, 0, width, height)) };
-        ensure!(region.width > 0 && region.height > 0, InvalidArgument, "the region {region} is empty");
-        let fits = |start: u32, len, size| start.checked_add(len).is_some_and(|end| end <= size);
-        ensure!(
-            fits(region.x, region.width, width) && fits(region.y, region.height, height),
-            InvalidArgument,
-            "the region {region} is not inside the {width}x{height} picture"
-        );
-        Ok(region)
-    }
 }
 
 /// A channel's value from a list that has none, one for all channels, or one for each.

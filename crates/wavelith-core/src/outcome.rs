@@ -25,6 +25,12 @@ pub fn merge(whole: &mut Outcome, part: &Outcome) {
     }
 }
 
+/// Fails with the first error among a batch's results, marked with its index.
+pub fn check_batch<T>(results: &[Result<T>]) -> Result<()> {
+    let failure = |(index, result): (usize, &Result<T>)| Some(result.as_ref().err()?.of_item(index));
+    results.iter().enumerate().find_map(failure).map_or(Ok(()), Err)
+}
+
 /// The first of an image's numbered parts that has failed, while threads take them in any order.
 ///
 /// Later parts can be passed over, and the error that is reported never depends on the threads.

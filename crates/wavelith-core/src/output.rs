@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use half::{bf16, f16};
 
+use crate::coding::integer_type;
 use crate::colour::DeclaredColour;
 use crate::{ChannelOrder, DecodeOptions, Result, SampleType, SurfaceLayout, ensure};
 
@@ -25,7 +26,7 @@ impl Declared {
     /// The type to deliver for samples whose own type is `natural`. It is never the narrower one.
     pub fn delivered_type(self, natural: SampleType) -> SampleType {
         let widened = |declared: SampleType| {
-            SampleType::for_depth(8 * declared.size().max(natural.size()) as u8, declared.is_signed())
+            integer_type(8 * declared.size().max(natural.size()) as u8, declared.is_signed())
         };
         self.sample_type.and_then(widened).unwrap_or(natural)
     }
@@ -287,7 +288,7 @@ mod tests {
             below.store(1, 1, 1, [&[111], &[211]]);
             Ok(Vec::new())
         };
-        DecodedImage::fill(output.layout().clone(), Backend::Cpu, fill).unwrap()
+        crate::image::filled(output.layout().clone(), Backend::Cpu, fill).unwrap()
     }
 
     #[test]

@@ -33,18 +33,6 @@ pub enum SampleType {
 }
 
 impl SampleType {
-    /// The narrowest integer type that holds `bits` bits, of which a sign is one. `None` past 32.
-    #[doc(hidden)]
-    pub fn for_depth(bits: u8, signed: bool) -> Option<Self> {
-        let (if_unsigned, if_signed) = match bits {
-            0..=8 => (Self::U8, Self::I8),
-            9..=16 => (Self::U16, Self::I16),
-            17..=32 => (Self::U32, Self::I32),
-            _ => return None,
-        };
-        Some(if signed { if_signed } else { if_unsigned })
-    }
-
     /// Bytes in one sample.
     pub const fn size(self) -> usize {
         match self {

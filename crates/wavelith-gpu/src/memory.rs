@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use wavelith_core::outcome::Outcome;
+use wavelith_core::outcome::{Outcome, check_batch};
 use wavelith_core::{
-    Backend, ChannelOrder, DecodedImage, DenseCudaBatchLayout, Error, Result, SurfaceLayout, ensure, error,
+    Backend, ChannelOrder, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error, image,
     memory,
 };
 use wavelith_cuda::{CudaBufferPool, CudaDeviceBuffer, Stream};
@@ -162,7 +162,7 @@ impl ResidentCudaImage {
                 SurfaceLayout::new(stored.width(), stored.height(), stored.channels().len(), sample, order)?
             }
         };
-        DecodedImage::fill(compact.clone(), backend, |out| {
+        image::filled(compact.clone(), backend, |out| {
             if compact.channels() == stored.channels() {
                 stream.download(self.buffer(), out)?;
             } else {
@@ -217,7 +217,7 @@ impl CudaResidentBatch {
 
     /// The batch if every image was decoded, or else the first failure, with its [`index`](Error::index).
     pub fn check(self) -> Result<Self> {
-        Error::check_batch(&self.outcomes).map(|()| self)
+        check_batch(&self.outcomes).map(|()| self)
     }
 
     /// One image, which shares the batch's memory; or why it failed.

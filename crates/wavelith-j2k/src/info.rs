@@ -1,7 +1,7 @@
 //! What the headers say, without planning.
 
 use wavelith_core::output::Declared;
-use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
+use wavelith_core::{Codec, ImageInfo, Result};
 
 use crate::BlockStyle;
 use crate::limits::MAX_COMMENTS;
@@ -19,10 +19,11 @@ pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let codec = if is_ht { Codec::Htj2k } else { Codec::Jpeg2000 };
     let picture = size.image.subsampled(pixel_step(size));
 
-    let mut info = ImageInfo::new(codec, picture.width(), picture.height(), channels.len(), sample_type);
+    let mut info =
+        wavelith_core::info::image(codec, picture.width(), picture.height(), channels.len(), sample_type);
     info.components.extend(size.components.iter().map(|component| {
         let samples = size.image.subsampled(component.step);
-        ComponentInfo::new(samples.width(), samples.height(), component.bits, component.signed)
+        wavelith_core::info::component(samples.width(), samples.height(), component.bits, component.signed)
     }));
     info.icc_profile = boxes.icc_profile.map(<[u8]>::to_vec);
     info.max_reduce = coding.components.iter().map(|component| component.levels).min().unwrap_or(0);

@@ -1,6 +1,8 @@
 //! From components to the picture that was asked for: which samples are needed, and what they become.
 
+use wavelith_core::coding::integer_type;
 use wavelith_core::colour::Evidence;
+use wavelith_core::geometry::region_within;
 use wavelith_core::output::{Declared, Output, Ycc};
 use wavelith_core::pixels::{ChannelSource, Compose};
 use wavelith_core::{DecodeOptions, Result, SampleType, ensure, error};
@@ -31,7 +33,7 @@ pub fn pixel_step(size: &Size) -> [u32; 2] {
 pub fn common_type(depths: impl Iterator<Item = (u8, bool)> + Clone) -> Result<SampleType> {
     let signed = depths.clone().any(|depth| depth.1);
     let bits = depths.map(|depth| depth.0 + u8::from(signed && !depth.1)).max().unwrap_or(0);
-    SampleType::for_depth(bits, signed)
+    integer_type(bits, signed)
         .ok_or_else(|| error!(Unsupported, "the image mixes signed and 32-bit unsigned samples"))
 }
 
@@ -59,7 +61,7 @@ impl Picture {
         let unit = pixel_step(&main.size);
         let step_of = |component: usize| [0, 1].map(|axis| components[component].step[axis] / unit[axis]);
         let whole = main.size.image.subsampled(unit);
-        let region = options.region_within(whole.width(), whole.height())?;
+        let region = region_within(options, whole.width(), whole.height())?;
         let (x0, y0) = (whole.x0 + region.x, whole.y0 + region.y);
         let pixels = Rect { x0, y0, x1: x0 + region.width, y1: y0 + region.height }.reduced(reduce);
         ensure!(!pixels.is_empty(), InvalidArgument, "{region} has no pixels after reducing {reduce} times");

@@ -1,9 +1,9 @@
 //! The validated description of one request.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
+use wavelith_core::outcome::FirstFailure;
 use wavelith_core::output::{Declared, Output};
 use wavelith_core::pixels::Compose;
 use wavelith_core::stored::{Excerpt, Stored};
@@ -77,11 +77,8 @@ impl<'a> Plan<'a> {
         };
         let tiles: Vec<Tile> = if tile_count > 1 && file_len >= PARALLEL_BYTES {
             // Collected in two steps so that the error is always the first tile's.
-            let first_failed = AtomicUsize::new(usize::MAX);
-            let unless_later = |at: usize| {
-                let note = |_: &_| _ = first_failed.fetch_min(at, Ordering::Relaxed);
-                (at < first_failed.load(Ordering::Relaxed)).then(|| plan_tile(at).inspect_err(note))
-            };
+            let failure = FirstFailure::default();
+            let unless_later = |at: usize| failure.attempt(at, || plan_tile(at));
             let results: Vec<_> = (0..tile_count).into_par_iter().map(unless_later).collect();
             results.into_iter().flatten().collect::<Result<_>>()?
         } else {

@@ -1,7 +1,7 @@
 //! Facts from the headers alone.
 
 use wavelith_core::coding::Coding;
-use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
+use wavelith_core::{Codec, ImageInfo, Result};
 
 use crate::headers::Headers;
 use crate::plan::{MAX_REDUCE, natural_type};
@@ -11,10 +11,13 @@ pub fn info(bytes: &[u8], coding: &Coding) -> Result<ImageInfo> {
     let headers = Headers::read(bytes, &[])?;
     let frame = headers.frame;
     let [width, height] = frame.size.map(|side| side as u32);
-    let mut info = ImageInfo::new(Codec::Jpeg, width, height, frame.components, natural_type(&frame));
+    let mut info =
+        wavelith_core::info::image(Codec::Jpeg, width, height, frame.components, natural_type(&frame));
     info.components = (0..frame.components)
         .map(|index| frame.size_of(index))
-        .map(|[width, height]| ComponentInfo::new(width as u32, height as u32, frame.precision, false))
+        .map(|[width, height]| {
+            wavelith_core::info::component(width as u32, height as u32, frame.precision, false)
+        })
         .collect();
     info.icc_profile = headers.icc_profile();
     info.obstacle = frame.check_supported().err();

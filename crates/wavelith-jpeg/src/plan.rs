@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::Level;
+use wavelith_core::geometry::region_within;
 use wavelith_core::output::{Declared, Output, Ycc};
 use wavelith_core::{Colour, DecodeOptions, Error, Result, SampleType, ensure, error};
 
@@ -249,7 +250,7 @@ pub fn natural_type(frame: &Frame) -> SampleType {
 
 /// The pixels, after reduction, that the options ask for.
 fn pixels(frame: &Frame, options: &DecodeOptions) -> Result<Rect> {
-    let region = options.region_within(frame.size[0] as u32, frame.size[1] as u32)?;
+    let region = region_within(options, frame.size[0] as u32, frame.size[1] as u32)?;
     let reduced = |length: u32| (length as usize).div_ceil(1 << options.reduce);
     let pixels = [(region.x, region.width), (region.y, region.height)]
         .map(|(start, len)| reduced(start)..reduced(start + len));

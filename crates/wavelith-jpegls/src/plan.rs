@@ -7,7 +7,7 @@ use wavelith_core::outcome::Outcome;
 use wavelith_core::output::{Output, Ycc};
 use wavelith_core::pixels::{ChannelSource, Compose};
 use wavelith_core::{
-    ChannelOrder, Codec, ComponentInfo, DecodeOptions, ErrorKind, ImageInfo, Region, Result, ensure, geometry,
+    ChannelOrder, Codec, DecodeOptions, ErrorKind, ImageInfo, Region, Result, ensure, geometry,
 };
 
 use crate::headers::{Headers, Picture, Scan};
@@ -74,9 +74,14 @@ impl<'a> CodecPlan<'a> for Plan<'a> {
     fn info(frame: &Frame) -> Result<ImageInfo> {
         let headers = Headers::read(&frame.bytes)?;
         let Picture { width, height, components, precision } = headers.picture;
-        let mut info =
-            ImageInfo::new(Codec::JpegLs, width, height, components, headers.picture.sample_type());
-        info.components = vec![ComponentInfo::new(width, height, precision, false); components];
+        let mut info = wavelith_core::info::image(
+            Codec::JpegLs,
+            width,
+            height,
+            components,
+            headers.picture.sample_type(),
+        );
+        info.components = vec![wavelith_core::info::component(width, height, precision, false); components];
         if let Ok(scan) = headers.first_scan() {
             info.details.push(match scan.parameters.near {
                 0 => ("process", "lossless".to_owned()),

@@ -1,6 +1,7 @@
 //! Output formatting: what must happen to reconstructed values to make them samples.
 
 use bytemuck::{Pod, Zeroable};
+use wavelith_core::coding::integer_type;
 use wavelith_core::colour::Evidence;
 use wavelith_core::output::{Declared, Ycc};
 use wavelith_core::{Colour, ColourSpace, DecodeOptions, Result, SampleType, bail, ensure};
@@ -175,7 +176,7 @@ impl Conversion {
             return;
         }
         let size = wanted.size().max(own.size()) as u8;
-        self.sample_type = SampleType::for_depth(8 * size, wanted.is_signed()).unwrap_or(own);
+        self.sample_type = integer_type(8 * size, wanted.is_signed()).unwrap_or(own);
         if wanted.is_signed() != own.is_signed() && self.finish == Finish::None {
             for channel in &mut self.channels {
                 let bits = u32::from(channel.bits(own));

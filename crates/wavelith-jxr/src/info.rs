@@ -1,7 +1,7 @@
 //! Facts from the headers alone.
 
 use wavelith_core::output::Declared;
-use wavelith_core::{Codec, ComponentInfo, ImageInfo, Result};
+use wavelith_core::{Codec, ImageInfo, Result};
 
 use crate::bits::Bits;
 use crate::container::Container;
@@ -22,12 +22,22 @@ pub fn info(bytes: &[u8], declared: Declared) -> Result<ImageInfo> {
     let stored = header.size.map(|side| side as u32);
     let [width, height] = orientation.swap(stored);
 
-    let mut info =
-        ImageInfo::new(Codec::JpegXr, width, height, channels.len() + usize::from(planar), sample_type);
+    let mut info = wavelith_core::info::image(
+        Codec::JpegXr,
+        width,
+        height,
+        channels.len() + usize::from(planar),
+        sample_type,
+    );
     let all = channels.iter().chain(channels.first().filter(|_| planar));
     info.components = all
         .map(|channel| {
-            ComponentInfo::new(stored[0], stored[1], channel.bits(sample_type), sample_type.is_signed())
+            wavelith_core::info::component(
+                stored[0],
+                stored[1],
+                channel.bits(sample_type),
+                sample_type.is_signed(),
+            )
         })
         .collect();
     info.icc_profile = container.icc_profile.map(|range| bytes[range].to_vec());

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fearless_simd::Level;
+use wavelith_core::geometry::region_within;
 use wavelith_core::output::{Declared, Output};
 use wavelith_core::stored::{Excerpt, Stored};
 use wavelith_core::{DecodeOptions, Error, Result, ensure, error};
@@ -335,7 +336,7 @@ impl Part {
 /// The coded pixels, after reduction, that the options ask for.
 fn crop(header: &Header, orientation: Orientation, options: &DecodeOptions) -> Result<Rect> {
     let [width, height] = orientation.swap(header.size);
-    let region = options.region_within(width as u32, height as u32)?;
+    let region = region_within(options, width as u32, height as u32)?;
     let reduced = |length: usize| length.div_ceil(1 << options.reduce);
     let shown = [(region.x, region.width), (region.y, region.height)]
         .map(|(start, len)| reduced(start as usize)..reduced((start + len) as usize));

@@ -8,8 +8,8 @@ use wavelith_core::outcome::Outcome;
 use wavelith_core::output::{Output, Ycc};
 use wavelith_core::pixels::{ChannelSource, Compose};
 use wavelith_core::{
-    ChannelOrder, Codec, ColourSpace, ComponentInfo, DecodeOptions, Error, ErrorKind, ImageInfo, Result,
-    SampleType, SurfaceLayout, ensure, error, geometry, memory,
+    ChannelOrder, Codec, ColourSpace, DecodeOptions, Error, ErrorKind, ImageInfo, Result, SampleType,
+    SurfaceLayout, ensure, error, geometry, memory,
 };
 
 use crate::compression::{self, Reader};
@@ -118,8 +118,9 @@ impl<'a> CodecPlan<'a> for Plan<'a> {
         let stored = Stored::new(&frame.coding)?;
         let (width, height, sample) = (stored.width, stored.height, stored.sample_type);
         let codec = compression::codec(stored.compression);
-        let mut info = ImageInfo::new(codec, width, height, stored.channels, sample);
-        let component = ComponentInfo::new(width, height, stored.value_bits(), sample.is_signed());
+        let mut info = wavelith_core::info::image(codec, width, height, stored.channels, sample);
+        let component =
+            wavelith_core::info::component(width, height, stored.value_bits(), sample.is_signed());
         info.components = vec![component; stored.channels];
         evidence(frame, &stored).describe(&mut info);
         Ok(info)

@@ -9,6 +9,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyString, PyTuple, PyType};
 use wavelith::{DecodeOptions, ImageFile, Item, Region};
 use wavelith_core::memory::Allowance;
+use wavelith_core::outcome::check_batch;
 
 use crate::buffer::Buffer;
 use crate::errors::OrRaise;
@@ -219,7 +220,7 @@ impl Items {
         if items.is_instance(STACK.import(py, "wavelith._items", "Stack")?)? {
             let (source, level): (Bound<PyAny>, usize) = items.extract()?;
             let file = source.getattr(intern!(py, "_file"))?.cast::<File>()?.get().0.clone();
-            reading(py, || wavelith::Error::check_batch(&[file.stack_layout(level, options)]))?;
+            reading(py, || check_batch(&[file.stack_layout(level, options)]))?;
             let _allowance = allowance(py, file.planes())?;
             return Ok(Self { entries: Vec::new(), patches: None, stack: Some((file, level)), _allowance });
         }

@@ -1,6 +1,7 @@
 //! Images of one layout in one block of host memory.
 
-use wavelith_core::{Backend, DenseCudaBatchLayout, Error, Result, Sample, ensure, memory};
+use wavelith_core::outcome::check_batch;
+use wavelith_core::{Backend, DenseCudaBatchLayout, Result, Sample, ensure, memory};
 
 /// A dense batch in host memory: count x height x width x channels, or with channels first.
 ///
@@ -42,7 +43,7 @@ impl DecodedBatch {
 
     /// The batch if every item was decoded, or else the first failure, with its [`index`](Error::index).
     pub fn check(self) -> Result<Self> {
-        Error::check_batch(&self.results).map(|()| self)
+        check_batch(&self.results).map(|()| self)
     }
 
     /// The samples as bytes, in the host's byte order.

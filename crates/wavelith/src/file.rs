@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use wavelith_container::{
-    Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source, StorageOptions, strictly,
+    Container, Format, Level, Metadata, Piece, Rect, SIGNATURE_LEN, Series, Source, StorageOptions, Tiling,
+    strictly,
 };
 use wavelith_core::coding::Frame;
 use wavelith_core::{
@@ -97,7 +98,7 @@ impl<'a> Opened<'a> {
             let info = frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()??;
             Some((info.width, info.height))
         };
-        strictly(|| level.cover(plane, area, reduce, measure))
+        strictly(|| Tiling(level).cover(plane, area, reduce, measure))
     }
 
     pub fn is_remote(&self) -> bool {
@@ -114,10 +115,11 @@ impl<'a> Opened<'a> {
             return Ok(info);
         }
         let levels = &self.container.series[series].levels;
-        let frames = levels.iter().flat_map(|level| level.placed_frames().map(move |frame| (level, frame)));
+        let frames =
+            levels.iter().flat_map(|level| Tiling(level).placed_frames().map(move |frame| (level, frame)));
         let infos = frames.filter_map(|(level, frame)| {
             let info = frame_info(|limit| self.container.read_frame(level, frame, limit));
-            info.map_err(|error| error.context(level.name_frame(frame))).transpose()
+            info.map_err(|error| error.context(Tiling(level).name_frame(frame))).transpose()
         });
         let mut first_error: Option<Error> = None;
         let sound = infos.take(FRAMES_TO_TRY).find_map(|info| match info {
@@ -133,7 +135,7 @@ impl<'a> Opened<'a> {
             return Err(first_error.unwrap_or_else(|| error!(Truncated, "all its tiles are absent")));
         };
         let level = &levels[0];
-        if !level.is_untiled() {
+        if !Tiling(level).is_untiled() {
             (info.width, info.height) = (level.width(), level.height());
         }
         info.icc_profile = self.container.metadata(series)?.icc_profile.clone().or(info.icc_profile);
@@ -144,13 +146,18 @@ impl<'a> Opened<'a> {
     fn stated_info(&self, series: usize, obstacle: Error) -> Result<&ImageInfo> {
         let level = &self.container.series[series].levels[0];
         let is_lasting = !matches!(obstacle.kind(), ErrorKind::Io | ErrorKind::OutOfMemory);
-        let Some((channels, sample_type)) = level.stated_pixel().filter(|_| is_lasting) else {
+        let Some((channels, sample_type)) = Tiling(level).stated_pixel().filter(|_| is_lasting) else {
             return Err(obstacle);
         };
         let metadata = self.container.metadata(series)?;
         Ok(self.stated_infos[series].get_or_init(|| {
-            let mut info =
-                ImageInfo::new(Codec::Unknown, level.width(), level.height(), channels, sample_type);
+            let mut info = wavelith_core::info::image(
+                Codec::Unknown,
+                level.width(),
+                level.height(),
+                channels,
+                sample_type,
+            );
             info.icc_profile = metadata.icc_profile.clone();
             info.obstacle = Some(obstacle);
             Box::new(info)
@@ -160,7 +167,9 @@ impl<'a> Opened<'a> {
     /// The largest reduction that a level's first frame allows. Small levels often allow fewer.
     pub fn max_reduce(&self, level: &Level) -> Result<Option<u8>> {
         let info = |frame| frame_info(|limit| self.container.read_frame(level, frame, limit)).ok()?;
-        strictly(|| Ok(level.placed_frames().take(FRAMES_TO_TRY).find_map(info).map(|info| info.max_reduce)))
+        strictly(|| {
+            Ok(Tiling(level).placed_frames().take(FRAMES_TO_TRY).find_map(info).map(|info| info.max_reduce))
+        })
     }
 
     /// The way from a series' ICC profile to sRGB, if it has a profile.

@@ -6,7 +6,7 @@ mod fixtures;
 
 use wavelith_codecs::Plan;
 use wavelith_core::coding::Frame;
-use wavelith_core::{Backend, Colour, DecodeOptions, DecodedImage, Result};
+use wavelith_core::{Backend, Colour, DecodeOptions, DecodedImage, Result, image};
 
 fn frame(name: &str) -> Frame<'static> {
     fixtures::ALL.iter().find(|fixture| fixture.name == name).unwrap().frame.clone()
@@ -19,7 +19,7 @@ fn unchanged() -> DecodeOptions {
 
 fn decode(frame: &Frame, options: &DecodeOptions) -> Result<DecodedImage> {
     let plan = Plan::new(frame.clone(), options)?;
-    DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| {
+    image::filled(plan.layout().clone(), Backend::Cpu, |out| {
         out.fill(0xa5);
         plan.decode(out)
     })

@@ -13,7 +13,7 @@ use super::tone::Curve;
 use super::{Pixel, Rounding, channels, range_of, round};
 use crate::outcome::Outcome;
 use crate::output::{Output, Writer};
-use crate::{Backend, DecodeOptions, DecodedImage, Fit, Result, SampleType, SurfaceLayout, ensure, memory};
+use crate::{Backend, DecodeOptions, Fit, Result, SampleType, SurfaceLayout, ensure, image, memory};
 
 /// The rows of the result that one task makes. Each reads a few rows of its neighbours again.
 const STRIP_ROWS: u32 = 32;
@@ -142,7 +142,7 @@ impl Operations {
 
     /// Lets `decode` fill the source, and makes the output from that in `out`. Returns the warnings.
     pub fn run_after(&self, out: &mut [u8], decode: impl FnOnce(&mut [u8]) -> Outcome) -> Outcome {
-        let source = DecodedImage::fill(self.source.clone(), Backend::Cpu, decode)?;
+        let source = image::filled(self.source.clone(), Backend::Cpu, decode)?;
         self.run(source.as_bytes(), out).map(|()| source.warnings().to_vec())
     }
 

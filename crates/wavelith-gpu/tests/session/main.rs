@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use wavelith_core::coding::Frame;
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, image};
 use wavelith_cuda::{CudaContext, Device};
 use wavelith_gpu::{CudaDecodePlan, CudaDecoderSession};
 
@@ -61,7 +61,7 @@ fn mutant_count() -> usize {
 }
 
 fn on_cpu(plan: &CudaDecodePlan) -> Result<DecodedImage> {
-    DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| wavelith_gpu::plan::inner(plan).decode(out))
+    image::filled(plan.layout().clone(), Backend::Cpu, |out| wavelith_gpu::plan::inner(plan).decode(out))
 }
 
 /// Checks an image against the CPU's, whatever the order of its channels.

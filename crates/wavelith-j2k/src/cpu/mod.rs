@@ -40,7 +40,7 @@ impl Plan<'_> {
 mod tests {
     use fearless_simd::Fallback;
     use wavelith_core::output::Declared;
-    use wavelith_core::{Backend, DecodeOptions, DecodedImage};
+    use wavelith_core::{Backend, DecodeOptions, image};
 
     use super::*;
 
@@ -61,7 +61,7 @@ mod tests {
             let bytes = std::fs::read(&path).unwrap();
             let plan = Plan::new(bytes.into(), &DecodeOptions::new(), Declared::default()).unwrap();
             let image = |decode: &dyn Fn(&mut [u8]) -> Result<Vec<String>>| {
-                DecodedImage::fill(plan.tile_output().layout().clone(), Backend::Cpu, decode).unwrap()
+                image::filled(plan.tile_output().layout().clone(), Backend::Cpu, decode).unwrap()
             };
             let scalar = image(&|out| plan.decode_with(Fallback::new(), out));
             for level in levels() {

@@ -1,6 +1,6 @@
 //! Samples against the encoder's source picture, or against another decoder's.
 
-use wavelith_core::{Backend, ChannelOrder, DecodeOptions, DecodedImage};
+use wavelith_core::{Backend, ChannelOrder, DecodeOptions};
 
 use crate::{IMAGES, decode, fixtures, image, planes};
 
@@ -20,7 +20,7 @@ fn every_fixture_has_its_expected_samples() {
         assert!(got_sizes.eq(sizes.split(' ')), "{case}");
         assert_eq!(got.warnings().len(), usize::from(name.starts_with("warns-")), "{case}");
 
-        let want = DecodedImage::fill(got.layout().clone(), Backend::Cpu, |out| {
+        let want = image::filled(got.layout().clone(), Backend::Cpu, |out| {
             out.copy_from_slice(&std::fs::read(folder.join(format!("{name}.{reduce}.bin")))?);
             Ok(Vec::new())
         });

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use wavelith_core::coding::CodecPlan;
 use wavelith_core::output::Declared;
 use wavelith_core::stored::Stored;
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, ErrorKind, Region, Result, ensure};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, ErrorKind, Region, Result, ensure, image};
 use wavelith_j2k::Index;
 
 use crate::{cases, decode, fixtures};
@@ -61,7 +61,7 @@ fn verdict(image: Result<DecodedImage>) -> Verdict {
 
 fn through(index: &Index, file: &Counted, options: &DecodeOptions) -> Verdict {
     let plan = index.plan(file, options, Declared::default())?;
-    verdict(DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| plan.decode(out)))
+    verdict(image::filled(plan.output().layout().clone(), Backend::Cpu, |out| plan.decode(out)))
 }
 
 fn afresh(bytes: &[u8], options: &DecodeOptions) -> Verdict {

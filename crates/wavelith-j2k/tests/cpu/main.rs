@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use proptest::prelude::ProptestConfig;
 use wavelith_core::coding::CodecPlan;
 use wavelith_core::output::Declared;
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, Sample, SampleType};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, Sample, SampleType, image};
 use wavelith_j2k::Plan;
 
 fn fixtures() -> PathBuf {
@@ -45,7 +45,7 @@ fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<DecodedImage> {
 /// Decodes into a dirty buffer, so that a sample left unwritten shows.
 fn decode_declared(bytes: &[u8], options: &DecodeOptions, declared: Declared) -> Result<DecodedImage> {
     let plan = Plan::new(bytes.into(), options, declared)?;
-    DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| {
+    image::filled(plan.output().layout().clone(), Backend::Cpu, |out| {
         out.fill(0xA5);
         plan.decode(out)
     })

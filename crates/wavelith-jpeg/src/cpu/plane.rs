@@ -99,7 +99,8 @@ impl<'a> Plane<'a> {
         let first = (columns.start << self.skip) / across;
         let near = self.place(first, y / down);
         if smooth {
-            let other = if y.is_multiple_of(2) { (y / 2).saturating_sub(1) } else { (y / 2 + 1).min(size[1] - 1) };
+            let other =
+                if y.is_multiple_of(2) { (y / 2).saturating_sub(1) } else { (y / 2 + 1).min(size[1] - 1) };
             let far = if down == 2 { self.place(first, other) } else { near };
             if across == 1 {
                 let bias = 1 + y as u16 % 2;

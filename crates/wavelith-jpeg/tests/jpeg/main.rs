@@ -7,7 +7,7 @@ mod options;
 use std::path::Path;
 
 use wavelith_core::coding::{CodecPlan, Coding, Frame};
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, SampleType};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, SampleType, image};
 use wavelith_jpeg::Plan;
 
 fn read(name: &str) -> Vec<u8> {
@@ -28,7 +28,7 @@ fn plan<'a>(bytes: &'a [u8], options: &DecodeOptions) -> Result<Plan<'a>> {
 }
 
 fn run(plan: &Plan) -> Result<DecodedImage> {
-    DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| {
+    image::filled(plan.output().layout().clone(), Backend::Cpu, |out| {
         out.fill(0xa5);
         Ok([plan.warnings(), &plan.decode(out)?].concat())
     })

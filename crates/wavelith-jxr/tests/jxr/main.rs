@@ -8,7 +8,7 @@ mod options;
 use std::path::Path;
 
 use wavelith_core::output::Declared;
-use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result};
+use wavelith_core::{Backend, DecodeOptions, DecodedImage, Result, image};
 use wavelith_jxr::Plan;
 
 fn read(name: &str) -> Vec<u8> {
@@ -25,7 +25,7 @@ fn fixtures() -> Vec<(String, Vec<u8>, String)> {
 }
 
 fn run(plan: &Plan) -> Result<DecodedImage> {
-    DecodedImage::fill(plan.output().layout().clone(), Backend::Cpu, |out| {
+    image::filled(plan.output().layout().clone(), Backend::Cpu, |out| {
         out.fill(0xa5);
         plan.decode(out)
     })

@@ -91,7 +91,7 @@ struct Unfinished<'p> {
 fn paste<'a>(tiles: &impl Tiles<'a>, canvases: &[Option<Canvas>], outcomes: &mut [Outcome]) {
     let decode = |tile| {
         let plan = tiles.plan(tile)?;
-        let image = DecodedImage::fill(plan.layout().clone(), Backend::Cpu, |out| plan.decode(out))?;
+        let image = image::filled(plan.layout().clone(), Backend::Cpu, |out| plan.decode(out))?;
         for paste in pastes_of(tiles.pastes(), tile) {
             let canvas = canvases[paste.image].as_ref().expect("a pasted image has a canvas");
             canvas.paste(&image, paste.from, paste.channel, paste.to)?;

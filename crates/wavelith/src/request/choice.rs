@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::Pasted;
-use wavelith_container::{Level, Rect, Wanted};
+use wavelith_container::{Level, Rect, Tiling, Wanted};
+use wavelith_core::geometry::region_within;
 use wavelith_core::pixels::{Operations, has_operations};
 use wavelith_core::{DecodeOptions, Error, Result, SurfaceLayout, bail, ensure};
 
@@ -99,7 +100,7 @@ impl<'a> Choice<'a> {
         let planes = self.checked_planes(level, file.container.series[series].planes)?;
         let mut later = None;
         if has_operations(&options) || planes.len() > 1 {
-            let frame_of = |&plane| self.frame.unwrap_or(if level.is_untiled() { plane } else { 0 });
+            let frame_of = |&plane| self.frame.unwrap_or(if Tiling(level).is_untiled() { plane } else { 0 });
             let frames: Vec<_> = planes.iter().map(frame_of).collect();
             let size = self.patch.map(|(_, size)| size);
             later = steps::split(options.to_mut(), &file, series, &frames, size)?;
@@ -144,7 +145,7 @@ impl<'a> Choice<'a> {
 
     /// The frame that is the whole item, if one is.
     fn whole_frame(&self, level: &Level, planes: &[usize]) -> Option<usize> {
-        let is_whole_plane = self.patch.is_none() && level.is_untiled() && planes.len() == 1;
+        let is_whole_plane = self.patch.is_none() && Tiling(level).is_untiled() && planes.len() == 1;
         self.frame.or(is_whole_plane.then(|| planes[0]))
     }
 
@@ -186,7 +187,7 @@ impl<'a> Choice<'a> {
             Some(index) => {
                 let named = |error: Error| match level.frames() {
                     1 => error,
-                    _ => error.context(level.name_frame(index)),
+                    _ => error.context(Tiling(level).name_frame(index)),
                 };
                 if let Some(frame) = file.container.find_frame(level, index).map_err(named)? {
                     return file
@@ -220,6 +221,6 @@ impl<'a> Choice<'a> {
 }
 
 fn region_in((width, height): (u32, u32), options: &DecodeOptions) -> Result<Rect> {
-    let region = options.region_within(width, height)?;
+    let region = region_within(options, width, height)?;
     Ok(Rect::sized(region.x.into(), region.y.into(), region.width, region.height))
 }

@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
 use wavelith_container::{Prefetch, Watch, interruptibly};
-use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Error, Result, bail, ensure};
+use wavelith_core::outcome::check_batch;
+use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Result, bail, ensure};
 
 use super::Item;
 use super::choice::Lowered;
@@ -111,7 +112,7 @@ impl<'b, 'a> Lowering<'b, 'a> {
                 }
             }
         }
-        Error::check_batch(&failures)?;
+        check_batch(&failures)?;
         bail!(InvalidArgument, "a dense batch needs at least one item")
     }
 }

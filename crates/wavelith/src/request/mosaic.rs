@@ -3,7 +3,7 @@
 use rayon::slice::ParallelSliceMut;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::{Paste, Tiles};
-use wavelith_container::{Prefetch, Rect, Wanted};
+use wavelith_container::{Prefetch, Rect, Tiling, Wanted};
 use wavelith_core::{Region, Result, memory};
 
 use super::window::{Window, region};
@@ -110,6 +110,6 @@ impl<'a> Tiles<'a> for Mosaic<'_, 'a> {
 
     fn name(&self, tile: usize) -> String {
         let Tile { window, frame, .. } = self.tiles[tile];
-        frame.map_or_else(|| "a gap".to_owned(), |frame| window.level().name_frame(frame))
+        frame.map_or_else(|| "a gap".to_owned(), |frame| Tiling(window.level()).name_frame(frame))
     }
 }

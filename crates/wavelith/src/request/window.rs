@@ -6,8 +6,8 @@ use std::sync::Arc;
 use half::f16;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::Pasted;
-use wavelith_container::{Level, Piece, Rect, Wanted};
-use wavelith_core::coding::{Coding, Compression, Frame, SampleLayout};
+use wavelith_container::{Level, Piece, Rect, Tiling, Wanted};
+use wavelith_core::coding::{Coding, Compression, Frame, SampleLayout, integer_type};
 use wavelith_core::output::Output;
 use wavelith_core::{
     Colour, DecodeOptions, ErrorKind, ImageInfo, Region, Result, SampleType, SurfaceLayout, ensure, error,
@@ -50,7 +50,7 @@ fn raw_pixel(info: &ImageInfo) -> Result<(SampleType, usize)> {
     let signed = components.iter().any(|component| component.signed);
     let bits =
         components.iter().map(|component| component.bits + u8::from(signed && !component.signed)).max();
-    let integer = SampleType::for_depth(bits.unwrap_or(0), signed).filter(|_| !info.sample_type.is_float());
+    let integer = integer_type(bits.unwrap_or(0), signed).filter(|_| !info.sample_type.is_float());
     Ok((integer.unwrap_or(info.sample_type), components.len()))
 }
 
@@ -177,7 +177,7 @@ impl<'a> Window<'a> {
             Ok(stored) => stored.map_or_else(|| self.blank(channel), Ok),
             Err(error) if self.options.lenient && is_damage(error.kind()) => Ok(self
                 .blank(channel)?
-                .with_warning(format!("{} is left blank: {error}", self.level().name_frame(frame)))),
+                .with_warning(format!("{} is left blank: {error}", Tiling(self.level()).name_frame(frame)))),
             Err(error) => Err(error),
         }
     }
@@ -200,7 +200,7 @@ impl<'a> Window<'a> {
         let reduce = self.options.reduce;
         let mut needed = geometry::before_reducing(part, reduce);
         let Some(mut stored) = self.file.container.find_frame(self.level(), frame)? else { return Ok(None) };
-        stored.skip_rows(self.level().rows_above_kept(frame, reduce));
+        stored.skip_rows(Tiling(self.level()).rows_above_kept(frame, reduce));
         needed.y -= stored.keep_rows(needed.y..needed.y.saturating_add(needed.height));
         let options = self.options.as_ref().clone().with_region(needed);
         let plan = self.file.indexes.plan(self.level(), frame, stored, &options).map_err(|error| {

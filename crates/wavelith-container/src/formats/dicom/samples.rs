@@ -12,7 +12,7 @@ use crate::frames::Located;
 
 fn integer_type(set: &DataSet) -> Option<SampleType> {
     let bits = u8::try_from(set.unsigned(tag::BITS_ALLOCATED)?).ok()?;
-    SampleType::for_depth(bits, set.is_signed())
+    wavelith_core::coding::integer_type(bits, set.is_signed())
 }
 
 fn float_type(pixel_data: &Element) -> Option<SampleType> {

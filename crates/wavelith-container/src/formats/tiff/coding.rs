@@ -1,6 +1,6 @@
 //! How a page's tiles are coded: its compression, samples and colours.
 
-use wavelith_core::coding::{ByteOrder, Coding, Compression, Packing, Predictor, SampleLayout};
+use wavelith_core::coding::{ByteOrder, Coding, Compression, Packing, Predictor, SampleLayout, integer_type};
 use wavelith_core::colour::DeclaredColour;
 use wavelith_core::output::Declared;
 use wavelith_core::{Result, SampleType, bail, ensure};
@@ -77,7 +77,7 @@ pub(super) fn read(
     coding.declared.sample_type = match format {
         Some(format @ (FORMAT_UNSIGNED | FORMAT_SIGNED)) => {
             let bits = pixel.bits.and_then(|bits| u8::try_from(bits).ok());
-            SampleType::for_depth(bits.unwrap_or(1), format == FORMAT_SIGNED)
+            integer_type(bits.unwrap_or(1), format == FORMAT_SIGNED)
         }
         Some(FORMAT_FLOAT) if compression != Compression::JpegXr => {
             bail!(Unsupported, "the TIFF page has floating-point samples, and its compression codes integers")
@@ -103,7 +103,7 @@ fn sample_type(format: u64, bits: u64) -> Result<SampleType> {
         (32, true) => Some(SampleType::F32),
         (64, true) => Some(SampleType::F64),
         (64, false) => Some(if is_signed { SampleType::I64 } else { SampleType::U64 }),
-        (1..=32, false) => SampleType::for_depth(bits as u8, is_signed),
+        (1..=32, false) => integer_type(bits as u8, is_signed),
         _ => None,
     };
     let Some(found) = found else {
