@@ -1,6 +1,7 @@
 //! What is particular to JPEG. The tests of all fixtures, and of their mutants, include it too.
 
-use wavelith_core::{ErrorKind, Region};
+use wavelith_core::colour::DeclaredColour;
+use wavelith_core::{ErrorKind, Region, SampleType};
 
 use super::*;
 
@@ -91,6 +92,42 @@ fn reductions_and_regions_of_every_fixture() {
         }
     }
     assert!(named.len() > 7 * all().count());
+    assert_eq!(compare(&session(), &named), 0);
+}
+
+/// A fixture as a container may hold it: with its tables in a stream of their own.
+fn abbreviated(name: &str) -> Frame<'static> {
+    let mut rest = &fixture(name)[2..];
+    let mut image = vec![0xFF, 0xD8];
+    let mut tables = image.clone();
+    while let &[0xFF, marker @ (..0xDA | 0xDB..), high, low, ..] = rest {
+        let segment = rest.split_off(..2 + usize::from(u16::from_be_bytes([high, low]))).unwrap();
+        if matches!(marker, 0xC4 | 0xDB) { &mut tables } else { &mut image }.extend(segment);
+    }
+    let mut frame = Frame::plain([&image, rest].concat());
+    frame.coding.tables = Some(tables.into());
+    frame
+}
+
+#[test]
+fn a_container_can_hold_the_tables_and_declare_colours_and_signs() {
+    let cases = [
+        ("ycc_420.jpg", DeclaredColour::NotStated, None),
+        ("quality_2.jpg", DeclaredColour::NotStated, None),
+        ("ycc_444.jpg", DeclaredColour::Rgb, None),
+        ("rgb.jpg", DeclaredColour::Ycc, None),
+        ("gray.jpg", DeclaredColour::NotStated, Some(SampleType::I8)),
+        ("lossless_1_12.jpg", DeclaredColour::NotStated, Some(SampleType::I16)),
+        ("lossless_1_16.jpg", DeclaredColour::NotStated, Some(SampleType::I16)),
+        ("lossless_1_rgb.jpg", DeclaredColour::Ycc, None),
+    ];
+    let named = cases.map(|(name, colour, sample_type)| {
+        let mut frame = abbreviated(name);
+        frame.coding.declared.colour = colour;
+        frame.coding.declared.sample_type = sample_type;
+        let plan = wavelith_codecs::Plan::new(frame, &DecodeOptions::new()).unwrap();
+        (name.to_owned(), wavelith_gpu::plan::wrap(plan))
+    });
     assert_eq!(compare(&session(), &named), 0);
 }
 
