@@ -134,6 +134,35 @@ DEVICE void decodeDifferences(const JpegArgs& args, const JpegScan& scan, const 
   }
 }
 
+// Replaces a piece, and keeps its segment's count of blocks right.
+DEVICE void replacePiece(const JpegArgs& args, const JpegScan& scan, const Interval& interval, u32 slot, const JpegPiece& piece) {
+  JpegPiece& old = scratchAt<JpegPiece>(args, scan.pieces)[slot];
+  if (interval.goesOnAfterSegmentOf(slot))
+    atomicAdd(scratchAt(args, scan.segmentBlocks) + slot / kJpegSegment, piece.blocks - old.blocks);
+  old = piece;
+}
+
+constexpr u32 kSegmentWarps = kJpegSegment / kWarpSize;
+
+// For a lossless scan that does not fall into step, such as that of a ramp. A difference has fewer bits than a warp has
+// lanes, so a warp crosses a piece from every entry that it can have, and needs no guess.
+DEVICE void tryEveryEntry(const JpegArgs& args, const JpegScan& scan, const Walker& walker) {
+  __shared__ u8 exits[kSegmentWarps][kWarpSize];
+  const u32 warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
+  for (u32 slot = warp, entry = 0; slot < scan.segments * kJpegSegment; slot += kSegmentWarps) {
+    const Interval interval = intervalOf(args, scan, slot);
+    const bool isCrossed = interval.has(slot) && slot < interval.lastSlot;
+    JpegPiece piece{};
+    if (isCrossed) piece = walker.cross(Place{lane, scan.cycle}.pack(0), interval.startOf(slot, scan), scan.pieceBytes * 8);
+    exits[warp][lane] = Place::unpack(piece.exit, 0).bit;
+    __syncthreads();
+#pragma unroll 1
+    for (u32 each = 0; each < kSegmentWarps; entry = exits[each++][entry])
+      if (isCrossed && each == warp && entry == lane) replacePiece(args, scan, interval, slot, piece);
+    __syncthreads();
+  }
+}
+
 }  // namespace
 
 // Makes each segment agree with itself, in at most two rounds for each piece.
@@ -180,23 +209,23 @@ KERNEL __launch_bounds__(kJpegSegment) jpegSynchronise(JpegArgs args) {
 
 // A thread block takes a scan, and a thread a seam between two segments. Each repairs onwards until it meets an entry
 // that agrees. All move one piece in a round, so none overtakes another, and the one from the left has the last word.
-KERNEL __launch_bounds__(kJpegSegment) jpegJoin(JpegArgs args) {
+KERNEL __launch_bounds__(kJpegSegment, 2) jpegJoin(JpegArgs args) {
   const JpegScan* found = findTask<JpegScan>(args);
   if (!found) return;
   const JpegScan& scan = *found;
   const Walker walker = makeWalker(args, scan);
   JpegPiece* const pieces = scratchAt<JpegPiece>(args, scan.pieces);
-  for (u32 first = 1; first < scan.segments; first += kJpegSegment) {
+  for (u32 first = 1, rounds = 0; first < scan.segments; first += kJpegSegment) {
     u32 slot = (first + threadIdx.x) * kJpegSegment;
     const Interval interval = intervalOf(args, scan, slot);
     bool goes = interval.has(slot) && slot > interval.firstSlot;
     for (u32 entry = goes ? pieces[slot - 1].exit : 0; __syncthreads_or(goes); slot++) {
+      // By now, repairs have taken as long as doing without guesses takes.
+      if (scan.isLossless && ++rounds * kSegmentWarps > scan.segments * kJpegSegment) return tryEveryEntry(args, scan, walker);
       goes = goes && slot < interval.lastSlot && pieces[slot].entry != entry;
       if (!goes) continue;
       const JpegPiece piece = walker.cross(entry, interval.startOf(slot, scan), scan.pieceBytes * 8);
-      if (interval.goesOnAfterSegmentOf(slot))
-        atomicAdd(scratchAt(args, scan.segmentBlocks) + slot / kJpegSegment, piece.blocks - pieces[slot].blocks);
-      pieces[slot] = piece;
+      replacePiece(args, scan, interval, slot, piece);
       entry = piece.exit;
     }
   }

@@ -186,6 +186,28 @@ fn long_scans_of_flat_repeating_and_restarting_data() {
     cuda_sim::in_both_orders(|| assert_eq!(compare(&session, &named), 0));
 }
 
+/// Every difference has three bits and any bits are valid, so no wrong guess is ever corrected.
+#[test]
+fn a_lossless_scan_that_never_falls_into_step() {
+    let mut random = Random(4);
+    let mut coded =
+        |rows: usize| (0..rows * 512 * 3 / 8).map(|_| random.below(255) as u8).collect::<Vec<_>>();
+    let frame = [0xFF, 0xD8, 0xFF, 0xC3, 0, 11, 16, 1, 0x90, 2, 0, 1, 1, 0x11, 0];
+    let table = [&[0xFF, 0xC4, 0, 21, 0, 2][..], &[0; 15], &[2, 2]].concat();
+    let scan = [0xFF, 0xDA, 0, 8, 1, 1, 0, 1, 0, 0];
+    let restart_after_250_rows_of_256 = [0xFF, 0xDD, 0, 4, 0xFA, 0];
+    let mut narrow = frame;
+    narrow[9] = 1;
+    let files = [
+        [&frame[..], &table, &scan, &coded(400)].concat(),
+        [&narrow[..], &table, &restart_after_250_rows_of_256, &scan, &coded(125), &[0xFF, 0xD0], &coded(75)]
+            .concat(),
+    ];
+    let named = files
+        .map(|bytes| ("three bits".to_owned(), CudaDecodePlan::new(bytes, &DecodeOptions::new()).unwrap()));
+    assert_eq!(compare(&session(), &named), 0);
+}
+
 #[test]
 fn damage_is_named_and_costs_only_its_image() {
     let session = session();
