@@ -10,6 +10,7 @@ own, to make an Aperio slide of 49,152 pixels a side. Both readers find it in th
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -64,6 +65,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         slide = Path(scratch, "slide.svs")
         write_slide(args.folder, slide)
+        os.sync()  # so that no reader is timed while the slide goes to the disk
         for batch in args.batches:
             ours = patches_per_second(slide, batch)
             theirs = nvidia_rate("nvtiff", Path(scratch), slide, SIDE, batch, "random")

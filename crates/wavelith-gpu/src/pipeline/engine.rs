@@ -1,5 +1,7 @@
 //! What a session keeps on and about its device.
 
+use std::sync::atomic::AtomicBool;
+
 use bytemuck::Pod;
 use wavelith_cuda::{
     Access, CudaBufferPool, CudaContext, CudaDeviceBuffer, CudaLaunchConfig, CudaProgram, Indirect, Kernel,
@@ -27,6 +29,8 @@ pub struct Engine {
     pub idle: IdleTimer,
     pub profiler: Profiler,
     pub multiprocessors: u32,
+    /// Whether the last plans were all light. A round is cut up before its own plans can tell.
+    pub expects_light: AtomicBool,
 }
 
 impl Engine {

@@ -3,6 +3,7 @@
 
 pub mod bundle;
 pub mod cache;
+pub mod copy;
 pub mod engine;
 pub mod idle;
 pub mod lanes;

@@ -32,14 +32,25 @@ const BYTES_PER_IMAGE: usize = 2048;
 const BUNDLES_PER_THREAD: usize = 6;
 const MIN_BUNDLE_BYTES: usize = 128 << 10;
 const MAX_BUNDLE_BYTES: usize = 1 << 20;
-/// A bundle ends early once its plans turn out to hold this much, which bounds a thread's memory.
-const MAX_PLANNED_BYTES: usize = 16 << 20;
-/// Less work than this does not repay launches of its own.
-const MIN_WAVE_BYTES: usize = 1 << 20;
 /// The most waves for heavy images, which gain little from an early start and more from an even wave.
 const HEAVY_WAVES: usize = 4;
 /// Each bundle is a row of a launch's grid.
 const MAX_WAVE_BUNDLES: usize = 4096;
+
+/// The sizes that depend on whether a round's plans are [light](crate::stages::Needs::is_light).
+struct Cuts {
+    /// A thread's share of the round is not cut into smaller bundles.
+    bundle_bytes: usize,
+    /// A bundle ends early once its plans turn out to hold this much.
+    planned_bytes: usize,
+    /// Less work than this does not repay launches of its own.
+    wave_bytes: usize,
+}
+
+/// The planned bytes bound a thread's memory.
+const USUAL: Cuts = Cuts { bundle_bytes: MIN_BUNDLE_BYTES, planned_bytes: 16 << 20, wave_bytes: 1 << 20 };
+/// The planned bytes are staged while reading has left them in the core's cache.
+const LIGHT: Cuts = Cuts { bundle_bytes: 512 << 10, planned_bytes: MAX_BUNDLE_BYTES, wave_bytes: 2 << 20 };
 
 /// Where the pixels of a round go.
 #[derive(Clone, Copy)]
@@ -106,6 +117,8 @@ struct Progress {
     bytes: usize,
     /// The round's bytes are shared evenly by this many waves, unless their scratch memory forces more.
     waves: usize,
+    /// Whether all plans so far are light, once there are any.
+    is_light: Option<bool>,
     launched: Vec<Launched>,
     failure: Option<Error>,
 }
@@ -116,6 +129,7 @@ struct Round<'r> {
     caches: bool,
     status: CudaBuffer<u32>,
     bytes: usize,
+    cuts: Cuts,
     /// A wave's share of the scratch budget.
     most_words: usize,
     /// Launched waves keep their uploads from the pool until they have this many bytes in all.
@@ -141,7 +155,9 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
     let threads = rayon::current_num_threads();
     let efforts = sizes.iter().map(|size| size + BYTES_PER_IMAGE);
     let bytes: usize = efforts.clone().sum();
-    let bundle_bytes = (bytes / (BUNDLES_PER_THREAD * threads)).clamp(MIN_BUNDLE_BYTES, MAX_BUNDLE_BYTES);
+    let cuts = if engine.expects_light.load(Ordering::Relaxed) { LIGHT } else { USUAL };
+    let least = (bytes / threads).clamp(MIN_BUNDLE_BYTES, cuts.bundle_bytes);
+    let bundle_bytes = (bytes / (BUNDLES_PER_THREAD * threads)).clamp(least, MAX_BUNDLE_BYTES);
 
     let blank = Entry { outcome: Ok(Vec::new()), faults: &[], whereabouts: Whereabouts::Sink };
     let mut entries = vec![blank; sizes.len()];
@@ -154,13 +170,14 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
 
     // A profile times each kernel alone, so waves must not overlap.
     let lanes = if engine.profiler.is_on() { 1 } else { LANE_COUNT };
-    let waves = (bytes / MIN_WAVE_BYTES).min(bundles.len()).clamp(1, lanes);
+    let waves = (bytes / cuts.wave_bytes).min(bundles.len()).clamp(1, lanes);
     let round = Round {
         engine,
         sink,
         caches,
         status: begin()?,
         bytes,
+        cuts,
         most_words: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
         most_kept_bytes: engine.lanes.budget() / 4,
         kept_bytes: AtomicUsize::new(0),
@@ -186,7 +203,10 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
     if last.bundles > 0 {
         round.leave(last.wave)?;
     }
-    let Progress { launched, failure, .. } = std::mem::take(&mut *lock(&round.progress));
+    let Progress { is_light, launched, failure, .. } = std::mem::take(&mut *lock(&round.progress));
+    if let Some(is_light) = is_light {
+        engine.expects_light.store(is_light, Ordering::Relaxed);
+    }
     failure.map_or(Ok(Queued { entries, status: round.status, waves: launched }), Err)
 }
 
@@ -280,7 +300,9 @@ impl Round<'_> {
             let Ok(Some((plan, more))) = entered.map_err(|error| entry.outcome = Err(error)) else {
                 continue;
             };
-            if !plans.is_empty() && (words + more > self.most_words || planned_bytes > MAX_PLANNED_BYTES) {
+            if !plans.is_empty()
+                && (words + more > self.most_words || planned_bytes > self.cuts.planned_bytes)
+            {
                 stage(&plans, std::mem::take(&mut words), 0, entries)?;
                 plans.clear();
                 planned_bytes = 0;
@@ -310,6 +332,8 @@ impl Round<'_> {
         if bundle.iter().any(|one| one.assigned.needs.is_heavy) {
             progress.waves = progress.waves.min(HEAVY_WAVES);
         }
+        let is_light = bundle.iter().all(|one| one.assigned.needs.is_light);
+        *progress.is_light.get_or_insert(true) &= is_light;
         let complete_waves = |progress: &Progress| progress.bytes * progress.waves / self.bytes;
         let before = complete_waves(&progress);
         progress.bytes += bytes;

@@ -84,6 +84,7 @@ impl CudaDecoderSession {
             cache: UploadCache::new((info.total_memory / 16).min(1 << 30)),
             profiler: Profiler::default(),
             multiprocessors: info.multiprocessors,
+            expects_light: false.into(),
         })))
     }
 

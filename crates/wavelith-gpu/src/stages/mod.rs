@@ -38,6 +38,8 @@ pub struct Needs {
     pub uploaded: usize,
     /// Whether it keeps the device busy for longer than the host. Then a batch gets fewer, fuller waves.
     pub is_heavy: bool,
+    /// Whether planning and decoding it cost so little that driver calls and copies set the pace.
+    pub is_light: bool,
 }
 
 /// The kernels of a codec. It is called for each image, bundle or wave, and never for each block.

@@ -142,6 +142,7 @@ impl Stage for J2k {
             workspace,
             held: plan.compose().map_or(0, |compose| compose.components.layout().byte_len()),
             uploaded: 0,
+            is_light: false,
             is_heavy: workspace > 0 && payload.next() > HEAVY_BYTES,
         };
         Some((needs, footprint))

@@ -23,6 +23,7 @@ use self::tasks::{LISTS, List, Tasks};
 use super::pixels::shared::Slice;
 use super::{Faults, Needs, Stage};
 use crate::pipeline::bundle::{Bundle, Image};
+use crate::pipeline::copy::copy_past_cache;
 use crate::pipeline::upload::{Portion, Upload};
 use crate::pipeline::wave::{Launcher, Slices};
 
@@ -59,7 +60,7 @@ impl Stage for Jpeg {
 
     fn needs(plan: &Plan) -> Option<(Needs, Footprint)> {
         let footprint = Footprint::new(own(plan)?)?;
-        Some((Needs { scratch: footprint.scratch, ..Needs::default() }, footprint))
+        Some((Needs { scratch: footprint.scratch, is_light: true, ..Needs::default() }, footprint))
     }
 
     fn write(&self, bundle: &mut Bundle, images: &[Image<Footprint>]) -> Result<Self::Staged> {
@@ -83,7 +84,7 @@ impl Stage for Jpeg {
             tasks.copy_to(tables);
             pieces.write(drop, |(), portion, out| {
                 let Portion { image, bytes } = &portions[portion];
-                out.copy_from_slice(&coded(*image)[bytes.start..][..out.len()]);
+                copy_past_cache(out, &coded(*image)[bytes.start..][..out.len()]);
             })
         })?;
         Ok(slices)

@@ -15,14 +15,15 @@ const MAX_CODED_BYTES: usize = 32 << 20;
 const MAX_LOSSY_BLOCKS: usize = 1 << 24;
 /// Kernels count differences in 32 bits.
 const MAX_LOSSLESS_SAMPLES: usize = 1 << 30;
-/// Shorter pieces give more threads, and longer ones fewer wrong guesses. They are about this long, or as
-/// long as so many blocks.
-const PIECE_BYTES: usize = 68;
-const PIECE_BLOCKS: usize = 8;
+/// Shorter pieces give more threads, and longer ones fewer wrong guesses. A piece is about this long,
+/// or as long as so many blocks if that is more.
+const LOSSLESS_PIECE_BYTES: usize = 68;
+const LOSSY_PIECE_BYTES: usize = 132;
+const PIECE_BLOCKS: usize = 12;
 const MIN_PIECE_BYTES: usize = 36;
 const MAX_PIECE_BYTES: usize = 1024;
 /// With one pair of tables a guess has only to find a block's start; with two, also its place in the unit.
-const RUN_UP_BYTES: [u32; 2] = [24, 128];
+const RUN_UP_BYTES: [u32; 2] = [24, 256];
 /// A walk may read one block past the end of the stream.
 const STREAM_OVERRUN: usize = 512;
 /// A lossless row is loaded in whole runs, which may end this many differences after it.
@@ -98,8 +99,9 @@ fn is_usual(plan: &Plan, scan: &Scan) -> bool {
 
 /// The length of the pieces: even over whole segments, and an odd number of words, which spreads
 /// neighbouring threads over the banks of the cache.
-fn piece_bytes(coded_bytes: usize, blocks: usize) -> usize {
-    let longest = (PIECE_BLOCKS * coded_bytes / blocks).clamp(PIECE_BYTES, MAX_PIECE_BYTES);
+fn piece_bytes(coded_bytes: usize, blocks: usize, is_lossless: bool) -> usize {
+    let usual = if is_lossless { LOSSLESS_PIECE_BYTES } else { LOSSY_PIECE_BYTES };
+    let longest = (PIECE_BLOCKS * coded_bytes / blocks).clamp(usual, MAX_PIECE_BYTES);
     let slots = (coded_bytes / longest + 2).next_multiple_of(JPEG_SEGMENT as usize) - 1;
     4 * ((coded_bytes / slots + 1).max(MIN_PIECE_BYTES).div_ceil(4) | 1)
 }
@@ -123,7 +125,7 @@ impl Footprint {
             1
         });
         let coded_bytes = coded.data.len();
-        let piece_bytes = piece_bytes(coded_bytes, across * coded.units[1] * unit_blocks);
+        let piece_bytes = piece_bytes(coded_bytes, across * coded.units[1] * unit_blocks, is_lossless);
         let segments = (intervals + coded_bytes / piece_bytes).div_ceil(JPEG_SEGMENT as usize);
         let scan = JpegScan {
             coded_bytes: coded_bytes as u32,
