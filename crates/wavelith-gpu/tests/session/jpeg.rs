@@ -100,7 +100,9 @@ fn abbreviated(name: &str) -> Frame<'static> {
     let mut rest = &fixture(name)[2..];
     let mut image = vec![0xFF, 0xD8];
     let mut tables = image.clone();
-    while let &[0xFF, marker @ (..0xDA | 0xDB..), high, low, ..] = rest {
+    while let &[0xFF, marker, high, low, ..] = rest
+        && marker != 0xDA
+    {
         let segment = rest.split_off(..2 + usize::from(u16::from_be_bytes([high, low]))).unwrap();
         if matches!(marker, 0xC4 | 0xDB) { &mut tables } else { &mut image }.extend(segment);
     }
