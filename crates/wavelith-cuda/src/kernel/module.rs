@@ -10,7 +10,7 @@ use bytemuck::Pod;
 
 use crate::context::CudaContext;
 use crate::driver::sys::{self, Handle, out};
-use crate::driver::text_in;
+use crate::driver::{is_forked_child, text_in};
 use crate::error::{CudaError, Result, invalid};
 use crate::kernel::function::{Entry, Function};
 use crate::kernel::image::{is_cubin, is_whole, is_whole_fatbin, parameter_counts};
@@ -66,8 +66,14 @@ pub(crate) struct Loaded {
     parameter_counts: HashMap<String, usize>,
     /// The symbol of each name that the compiler was given.
     symbols: HashMap<String, String>,
-    /// The globals that have handles, by address. All handles to one must share its history.
-    globals: Mutex<HashMap<u64, Weak<Lease>>>,
+    /// The globals that have been asked for, by address.
+    globals: Mutex<HashMap<u64, Global>>,
+}
+
+/// A global has one block for good, so that all its handles, earlier and later, share one history.
+enum Global {
+    Leased(Weak<Lease>),
+    Returned(Box<Block>),
 }
 
 impl Module {
@@ -109,14 +115,37 @@ impl Module {
             .map_err(
                 |error| if error.status() == Some(sys::CUDA_ERROR_NOT_FOUND) { missing() } else { error },
             )?;
-        let mut globals = lock(&self.0.globals);
-        let lease = globals.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let block = Block::foreign(native, address, bytes, Box::new(self.clone()));
-            Span::new(block, bytes, Home::Stream(self.context().default_stream())).lease
-        });
-        globals.insert(address, Arc::downgrade(&lease));
-        drop(globals);
-        CudaDeviceBuffer::from_span(Span { lease, bytes: 0..bytes }).cast()
+        CudaDeviceBuffer::from_span(Span { lease: self.lease(address, bytes), bytes: 0..bytes }).cast()
+    }
+
+    fn lease(&self, address: u64, bytes: usize) -> Arc<Lease> {
+        loop {
+            let mut globals = lock(&self.0.globals);
+            if let Some(Global::Leased(lease)) = globals.get(&address) {
+                if let Some(lease) = lease.upgrade() {
+                    return lease;
+                }
+                // Another thread is dropping the last handle, and is about to give the block back.
+                drop(globals);
+                std::thread::yield_now();
+                continue;
+            }
+            let block = match globals.remove(&address) {
+                Some(Global::Returned(block)) => block,
+                _ => Block::foreign(self.context().native(), address, bytes, Box::new(())),
+            };
+            let home = Home::Module(self.clone(), self.context().default_stream());
+            let lease = Span::new(block, bytes, home).lease;
+            globals.insert(address, Global::Leased(Arc::downgrade(&lease)));
+            return lease;
+        }
+    }
+
+    /// Keeps the block of a global whose last handle has gone.
+    pub(crate) fn give_back(&self, block: Box<Block>) {
+        if !is_forked_child() {
+            lock(&self.0.globals).insert(block.address, Global::Returned(block));
+        }
     }
 
     /// The context that it is loaded in.

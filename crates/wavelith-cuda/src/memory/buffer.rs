@@ -90,7 +90,7 @@ impl<T: Pod> CudaBuffer<T> {
     /// Where the buffer's own copies run.
     pub(crate) fn stream(&self) -> &Stream {
         match &self.span.lease.home {
-            Home::Stream(stream) => stream,
+            Home::Stream(stream) | Home::Module(_, stream) => stream,
             Home::Pool(pool) => pool.stream(),
         }
     }

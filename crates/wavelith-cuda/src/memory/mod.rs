@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::driver::is_forked_child;
 use crate::driver::sys::{self, Handle, out};
-use crate::error::{Result, invalid};
+use crate::error::{CudaError, Result, invalid};
+use crate::kernel::module::Module;
 use crate::lock;
 use crate::memory::pool::Pool;
 use crate::order::history::{History, Touch};
@@ -77,11 +78,21 @@ impl Block {
         let (place, owner) = (Place::Device, Some(owner));
         Box::new(Self { native: native.clone(), address, capacity, history: Mutex::default(), place, owner })
     }
+
+    /// Whether waiting for the block's uses takes a fence that a capture in progress forbids.
+    fn is_held_by_capture(&self) -> bool {
+        let history = lock(&self.history);
+        history.needs_fence() && matches!(history.wait(), Err(CudaError::Capturing { .. }))
+    }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         let owner = self.owner.take();
+        if owner.is_some() && !is_forked_child() && self.is_held_by_capture() {
+            let (native, history) = (self.native.clone(), std::mem::take(&mut self.history));
+            return self.native.drop_outside_capture(Self { native, history, owner, ..*self });
+        }
         // The driver's free waits for other libraries' work by itself, and ruins no capture as a fence would.
         let wait = if owner.is_some() { History::wait } else { History::wait_without_fence };
         if is_forked_child() || !settled(|| wait(&lock(&self.history))) {
@@ -103,7 +114,7 @@ pub(crate) fn host_handle(address: u64) -> Handle {
     Handle::from_ptr(std::ptr::with_exposed_provenance_mut(address as usize))
 }
 
-/// A block in use. When its last span goes, it returns to its pool or is freed.
+/// A block in use. When its last span goes, it returns to its pool or module, or is freed.
 pub(crate) struct Lease {
     block: ManuallyDrop<Box<Block>>,
     pub home: Home,
@@ -113,14 +124,18 @@ pub(crate) struct Lease {
 pub(crate) enum Home {
     Pool(Arc<Pool>),
     Stream(Stream),
+    /// It is a global of the module. Its own copies run on the stream.
+    Module(Module, Stream),
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let block = unsafe { ManuallyDrop::take(&mut self.block) };
-        if let Home::Pool(pool) = &self.home {
-            pool.give_back(block);
+        match &self.home {
+            Home::Pool(pool) => pool.give_back(block),
+            Home::Module(module, _) => module.give_back(block),
+            Home::Stream(_) => {}
         }
     }
 }

@@ -82,7 +82,11 @@ impl Capture {
         for &Touch { span, writes } in touches {
             self.captured.accesses.push(Access::new(span, writes));
             let uses = self.uses.entry(span.block().address).or_default();
-            uses.retain(|old| (old.queue.id, &old.bytes, old.writes) != (queue.id, &span.bytes, writes));
+            // Whatever would have to follow a superseded use will follow the new one.
+            uses.retain(|old| {
+                let covered = span.bytes.start <= old.bytes.start && old.bytes.end <= span.bytes.end;
+                !(covered && (writes || (old.queue.id == queue.id && !old.writes)))
+            });
             uses.push(Use {
                 queue: queue.clone(),
                 position: self.operations,

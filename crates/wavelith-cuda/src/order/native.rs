@@ -194,6 +194,16 @@ impl Native {
         }
     }
 
+    /// Drops `value` now, or when the captures in progress end. No lock is held while it drops.
+    pub fn drop_outside_capture(&self, value: impl Send + 'static) {
+        let captures = self.captures.read().unwrap_or_else(PoisonError::into_inner);
+        if *captures == 0 {
+            drop((captures, value));
+        } else {
+            lock(&self.postponed).push(Box::new(move |_| drop(value)));
+        }
+    }
+
     /// Runs something that involves every stream, and so would break a capture.
     pub fn context_wide<T>(&self, what: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.usable()?;

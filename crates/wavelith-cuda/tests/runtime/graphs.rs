@@ -1,6 +1,7 @@
 //! Capture and replay.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use wavelith_cuda::*;
 
@@ -53,6 +54,40 @@ fn calls_that_would_break_a_capture_are_refused_or_postponed() -> Result<()> {
     stream.launch_graph(&graph)?;
     assert_eq!(buffer.to_vec()?, [3; 4]);
     refused(Rig::new()?.context.default_stream().launch_graph(&graph), "another context");
+    Ok(())
+}
+
+#[test]
+fn borrowed_memory_whose_export_is_deleted_under_capture_goes_back_afterwards() -> Result<()> {
+    let rig = Rig::new()?;
+    let [stream] = rig.streams();
+    let owner = Arc::new(stream.allocate::<u8>(4)?);
+    // SAFETY: the owner keeps the memory, and nothing else uses it.
+    let borrowed = unsafe { CudaBuffer::<u8>::from_raw(&stream, owner.device_ptr(), 4, owner.clone()) }?;
+    let exported: dlpack::Owned = dlpack::Tensor::new(&borrowed, &[4])?.export(None)?;
+    stream.capture(|_| {
+        drop((borrowed, exported));
+        assert_eq!(Arc::strong_count(&owner), 2);
+        Ok::<_, CudaError>(())
+    })?;
+    assert_eq!(Arc::strong_count(&owner), 1);
+    Ok(())
+}
+
+#[test]
+fn a_branch_follows_only_the_last_writer() -> Result<()> {
+    const BRANCHES: u32 = 50;
+    let Some(simulator) = cuda_sim::simulator() else { return Ok(()) };
+    let rig = Rig::new()?;
+    let [stream] = rig.streams();
+    let buffer = stream.allocate::<u32>(1)?;
+    let work =
+        |first: &Stream| (0..BRANCHES).try_for_each(|salt| rig.mix(&first.fork()?, &buffer, &buffer, salt));
+    let calls = simulator.calls(|| stream.launch_graph(&stream.capture(work).unwrap()).unwrap());
+    // Each branch is forked, follows one other, and is joined.
+    let waits = calls.iter().filter(|&&call| call == "cuStreamWaitEvent").count() as u32;
+    assert_eq!(waits, 3 * BRANCHES - 1);
+    assert_eq!(buffer.to_vec()?, [(0..BRANCHES).fold(0, |value, salt| mixed(value, value, salt))]);
     Ok(())
 }
 

@@ -96,6 +96,13 @@ fn templates_are_found_by_name_and_globals_are_buffers() -> Result<()> {
             b.launch_builder(&compiled.function(name)?).output(&data).indirect(&accesses).launch(&config)?;
         }
         assert_eq!(compiled.global::<u32>("test_calls")?.to_vec()?, [2]);
+        // A later handle has the history of one that is gone, so its stream waits and the host does not.
+        drop(accesses);
+        let waits = rig.context.statistics().stream_waits;
+        rig.fill(&b, &compiled.global("test_calls")?, 3)?;
+        rig.fill(&a, &compiled.global("test_calls")?, 4)?;
+        assert_eq!(rig.context.statistics().stream_waits, waits + 1);
+        assert_eq!(compiled.global::<u32>("test_calls")?.to_vec()?, [4]);
         b.launch(&declared, &config, (&data, &prepare(declared.function().module(), [0, 7])?))?;
     }
     assert_eq!(data.to_vec()?, [105, 210]);
