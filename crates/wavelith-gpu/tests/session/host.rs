@@ -11,7 +11,7 @@ use super::*;
 #[test]
 fn bare_samples_and_jpeg_ls_in_one_batch() {
     let session = session();
-    let part = DecodeOptions::new().with_region(Region::new(1, 2, 17, 9));
+    let part = DecodeOptions::new().with_region(Region::new(1, 2, 17, 5));
     for (options, colour) in [
         (DecodeOptions::new(), DeclaredColour::NotStated),
         (part.clone().with_order(ChannelOrder::First).with_reduce(1), DeclaredColour::NotStated),
