@@ -123,4 +123,5 @@ def test_a_pyramid_has_an_array_for_each_level():
     large, small = wavelith.dask.pyramid(wavelith.Item(SLIDE_PATH, fill=255), chunks=32)
     assert large.chunksize == (32, 32, 3)
     same(large, slide(255))
+    same(imread(wavelith.Item(SLIDE_PATH, fill=255), level=1), small.compute())
     same(small, pattern("uint8", 3, 1, (35, 25)))

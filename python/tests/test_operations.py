@@ -1,6 +1,7 @@
 """The pixel operations, against Pillow, pydicom and Little CMS."""
 
 import io
+import struct
 
 import numpy as np
 import pytest
@@ -52,12 +53,54 @@ def test_channels_are_pillows(decoder, mode):
     for data in [saved(image, "TIFF")] + [saved(image, "JPEG") for _ in range(mode in ["L", "RGB", "CMYK"])]:
         wanted = Image.open(io.BytesIO(data)).convert("RGB")
         same(decoder.decode(data, channels="rgb"), np.asarray(wanted))
+        same(decoder.decode(data, channels="rgb", rescale=True, dtype="uint8"), np.asarray(wanted))
         same(decoder.decode(data, channels="gray"), np.asarray(wanted.convert("L")))
 
 
 def test_palette_indices_are_never_mixed(decoder):
     image = Image.fromarray(NOISE[..., :3]).convert("P")
     same(decoder.decode(saved(image, "TIFF"), resize=(20, 13)), np.asarray(image.resize((20, 13))))
+
+
+def test_a_thumbnail_mixes_no_indices(decoder):
+    palette = FIXTURES / "j2k/palette.jp2"
+    thumbnail = wavelith.open(palette).thumbnail((6, 6), decoder=decoder).numpy()
+    same(thumbnail, wavelith.imread(palette, resize=thumbnail.shape[1::-1]))
+
+
+def test_a_window_on_floats_is_exact(decoder):
+    data = saved(Image.fromarray(np.float32([[0.1, 0.25, 0.5, 0.9]])), "TIFF")
+    close(decoder.decode(data, voi=(0.5, 0.5)), np.float32([[0, 0, 0.5, 1]]), 1e-6)
+
+
+def table_profile(version, intent, black):
+    """A scanner's profile with a table of 16-bit CIELab, and a medium that is not quite white."""
+
+    def fixed(*numbers):
+        return np.round(np.array(numbers) * 65536).astype(">i4").tobytes()
+
+    grid = np.stack(np.mgrid[0:1:17j, 0:1:17j, 0:1:17j], -1).reshape(-1, 3)
+    shares = np.array([[0.632, 0.213, 0.155], [0.311, 0.626, 0.063], [0.024, 0.074, 0.902]])
+    light = grid**1.8 @ shares.T * (1 - black) + black
+    x, y, z = np.where(light > 0.008856, np.cbrt(light), 7.787 * light + 16 / 116).T
+    lab = np.stack([(116 * y - 16) * 652.8, (500 * (x - y) + 128) * 256, (200 * (y - z) + 128) * 256], 1)
+    curves = np.array([0, 65535] * 3, ">u2").tobytes()
+    table = b"mft2\0\0\0\0\3\3\x11\0" + fixed(*np.eye(3).flat) + b"\0\2\0\2" + curves
+    table += lab.round().clip(0, 65535).astype(">u2").tobytes() + curves
+    body = b"XYZ \0\0\0\0" + fixed(0.86, 0.9, 0.66) + table
+    header = struct.pack(">I4xB3x12s12x4s24xI", 156 + len(body), version, b"scnrRGB Lab ", b"acsp", intent)
+    tags = struct.pack(">I4sII4sII", 2, b"wtpt", 156, 20, b"A2B0", 176, len(table))
+    return (header + fixed(0.9642, 1, 0.8249)).ljust(128, b"\0") + tags + body
+
+
+@pytest.mark.parametrize(("version", "intent", "black"), [(2, 0, 0.01), (4, 0, 0.0035), (4, 1, 0), (2, 3, 0)])
+def test_a_table_is_applied_with_its_own_intent(cpu, version, intent, black):
+    profile = table_profile(version, intent, black)
+    image = Image.fromarray(NOISE[..., :3] // 4 + NOISE[..., 3:] // 4 * 3)
+    srgb = ImageCms.createProfile("sRGB")
+    wanted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, renderingIntent=ImageCms.Intent(intent))
+    got = cpu.decode(saved(image, "TIFF", icc_profile=profile), icc="srgb").numpy()
+    assert np.abs(got.astype(int) - wanted).mean() < 0.5
 
 
 def test_each_item_has_its_own_profile(decoder):

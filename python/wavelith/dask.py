@@ -129,7 +129,10 @@ def imread(
     decoders = list(decoder) if isinstance(decoder, Sequence) and not isinstance(decoder, str) else [decoder]
     if not sources or not decoders:
         raise ValueError("expected at least one source and one decoder")
-    items = [each if isinstance(each, Item) else Item(each, level=level) for each in sources]
+    items = [each if isinstance(each, Item) else Item(each) for each in sources]
+    if level and any(item.level for item in items):
+        raise ValueError("give the level once: as an argument, or in the items")
+    items = [replace(item, level=level or item.level) for item in items]
     items = [replace(item, storage_options=storage_options) for item in items] if storage_options else items
     file, first = opened(items[0].source, series, scene), items[0]
     items[0] = replace(first, source=file)
@@ -183,6 +186,8 @@ def pyramid(
 ) -> list[Array]:
     """`imread` of each level, largest first, in chunks that suit a viewer such as napari."""
     item = source if isinstance(source, Item) else Item(source)
+    if item.level or _has_own_size(item) or options.get("resize") is not None:
+        raise ValueError("a pyramid has the whole of every level, so it takes no level, region, frame or size")
     file = opened(replace(item, storage_options=storage_options).source, series, scene)
     levels = (replace(item, source=file, level=level) for level in range(len(file.levels)))
     return [imread(level, chunks=chunks, decoder=decoder, **options) for level in levels]

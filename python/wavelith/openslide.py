@@ -12,7 +12,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -299,11 +299,12 @@ class OpenSlide:
         pixels[: max(0, -top)] = pixels[:, : max(0, -left)] = 0
         return _tagged(Image.fromarray(pixels), self._info.icc_profile)
 
-    def get_thumbnail(self, size: tuple[int, int]) -> Image.Image:
+    def get_thumbnail(self, size: tuple[float, float]) -> Image.Image:
         """An RGB overview that fits in `size`, white where there is no tile."""
+        whole = [max(1, int(side)) for side in size]
         with _as_openslide():
             pixels = self._file.thumbnail(
-                size, planes=self._planes, fill=255, channels="rgb", filter="bicubic", decoder=self._decoder
+                whole, planes=self._planes, fill=255, channels="rgb", filter="bicubic", decoder=self._decoder
             )
         return _tagged(Image.fromarray(pixels.numpy()), self._info.icc_profile)
 
@@ -324,6 +325,9 @@ class OpenSlide:
         return pixels
 
     def _tiles(self, level: int, places: list[tuple[int, int, int, int]]) -> dict[tuple[int, int, int, int], _Pixels]:
+        has_alpha = self._info.channels == 4 and self._info.colour_space == "rgb"
+        kept: Literal["rgb"] | None = None if has_alpha else "rgb"
+
         def decode(chosen: list[tuple[int, int, int, int]], fill: int) -> list[_Pixels]:
             stored, reduce, *_ = self._levels[level]
             regions = ([number << reduce for number in place] for place in chosen)
@@ -332,7 +336,7 @@ class OpenSlide:
                 for region in regions
             ]
             with _as_openslide():
-                return [pixels.numpy() for pixels in shared_decoder(self._decoder).decode_each(items, channels="rgb")]
+                return [pixels.numpy() for pixels in shared_decoder(self._decoder).decode_each(items, channels=kept)]
 
         cached = {place: self._cache._get((self._cache_key, level, place)) for place in places}
         tiles = {place: tile for place, tile in cached.items() if tile is not None}
@@ -340,7 +344,7 @@ class OpenSlide:
         for place, colours in zip(missing, decode(missing, 1) if missing else [], strict=True):
             tile = np.array(Image.fromarray(colours).convert("RGBA"))
             # Only the gaps change with the fill.
-            if (tile.view("<u4") == 0xFF010101).any():
+            if (tile.view("<u4") & 0xFFFFFF == 0x010101).any():
                 tile[decode([place], 2)[0][..., 0] != colours[..., 0]] = 0
             self._cache._put((self._cache_key, level, place), tile)
             tiles[place] = tile

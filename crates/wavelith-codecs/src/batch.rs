@@ -40,6 +40,25 @@ impl Pasted {
     }
 }
 
+/// Shares numbered images among turns of the second round, so that the sources of a turn take at most `limit`
+/// bytes, unless it has only one.
+pub fn turns<'p>(images: impl Iterator<Item = (usize, &'p Pasted)>, limit: usize) -> Vec<Vec<usize>> {
+    let mut turns: Vec<Vec<usize>> = Vec::new();
+    let mut held = 0;
+    for (image, pasted) in images {
+        let len = if let Pasted::Source(operations) = pasted { operations.source.byte_len() } else { 0 };
+        held += len;
+        match turns.last_mut() {
+            Some(turn) if held <= limit || len == 0 => turn.push(image),
+            _ => {
+                turns.push(vec![image]);
+                held = len;
+            }
+        }
+    }
+    turns
+}
+
 /// A rectangle of a tile, and its place in an image.
 #[derive(Clone, Copy, Debug)]
 pub struct Paste {
@@ -92,8 +111,8 @@ pub trait BatchPlan<'a>: Sync {
     /// Reads and plans an image. Back ends ask on any threads.
     fn image(&self, index: usize) -> Result<Image<Plan<'a>>>;
 
-    /// The tiles of the pasted images that are still `sound` after the first round.
-    fn tiles(&self, sound: Vec<bool>) -> Result<impl Tiles<'a>>;
+    /// The tiles of some images that the first round has found to be pasted.
+    fn tiles(&self, images: &[usize]) -> Result<impl Tiles<'a>>;
 }
 
 /// Fails unless an image can go into a slot of a dense batch.

@@ -13,13 +13,14 @@ const COLOUR_TYPES: [ColorType; 4] =
 /// Fails unless PNG can hold the picture exactly.
 pub(super) fn check(picture: &Picture) -> Result<()> {
     let (sample, channels) = (picture.layout.sample_type(), picture.layout.channels().len());
+    let advice = if sample.is_float() { ", or with --voi give --dtype uint8" } else { "" };
     let obstacle = match picture.colour_space {
         _ if !matches!(sample, SampleType::U8 | SampleType::U16) => format!("{sample} samples"),
         _ if channels > COLOUR_TYPES.len() => format!("{channels} channels"),
         ColourSpace::Cmyk => "CMYK colours".into(),
         _ => return Ok(()),
     };
-    Err(unfit(format!("a PNG file cannot hold {obstacle}; write tiff or npy")))
+    Err(unfit(format!("a PNG file cannot hold {obstacle}; write tiff or npy{advice}")))
 }
 
 pub(super) fn write(picture: &Picture, sink: &mut Sink) -> io::Result<()> {

@@ -2,8 +2,9 @@
 
 use std::borrow::Borrow;
 
-use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, turns};
 use wavelith_core::outcome::{Outcome, merge};
+use wavelith_core::pixels::Operations;
 use wavelith_core::{Error, Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
 
@@ -81,19 +82,49 @@ impl<'e> Enqueuer<'e> {
         Ok(buffer)
     }
 
-    /// Queues the second round, and the operations that wait for it.
-    fn tiles<'a>(&mut self, tiles: &impl Tiles<'a>) -> Result<()> {
-        let engine = self.engine;
-        let operated =
+    /// Queues the second round, in as many turns as the sources of the pixel operations need.
+    fn pasted<'a>(&mut self, batch: &impl BatchPlan<'a>) -> Result<()> {
+        let pasted =
             self.whereabouts.iter().enumerate().filter_map(|(image, whereabouts)| match whereabouts {
-                Whereabouts::Pasted(Pasted::Source(operations)) => Some((image, operations.clone())),
+                Whereabouts::Pasted(pasted) => Some((image, pasted.clone())),
                 _ => None,
             });
-        let operated: Vec<_> = operated.collect();
-        let mut buffers = vec![match self.destination {
+        let pasted: Vec<_> = pasted.collect();
+        if pasted.is_empty() {
+            return Ok(());
+        }
+        let results = match self.destination {
             Some(destination) => destination.buffer().clone(),
             None => self.allocate_pasted()?,
-        }];
+        };
+        let mut later = &pasted[..];
+        for turn in
+            turns(pasted.iter().map(|(image, pasted)| (*image, pasted)), self.engine.lanes.budget() / 2)
+        {
+            let own = later.split_off(..turn.len()).expect("the turns share the images");
+            let operated = own.iter().filter_map(|(image, pasted)| match pasted {
+                Pasted::Source(operations) => Some((*image, &**operations)),
+                Pasted::Result(_) => None,
+            });
+            let first_wave = self.waves.len();
+            self.tiles(&batch.tiles(&turn)?, &operated.collect::<Vec<_>>(), results.clone())?;
+            if !later.is_empty() {
+                // The next turn then takes this one's memory from the pool.
+                self.waves[first_wave..].iter_mut().for_each(|wave| wave.reads.clear());
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues the tiles of a turn, and the operations that wait for them. All results lie in one buffer.
+    fn tiles<'a>(
+        &mut self,
+        tiles: &impl Tiles<'a>,
+        operated: &[(usize, &Operations)],
+        results: CudaDeviceBuffer,
+    ) -> Result<()> {
+        let engine = self.engine;
+        let mut buffers = vec![results];
         let results = self.whereabouts.iter().enumerate().map(|(index, image)| match image {
             Whereabouts::Own(image) => Some(image.surface()),
             _ => self.destination.map(|destination| destination.surface(index)),
@@ -206,10 +237,7 @@ impl Pending {
         };
         engine.within_memory(|_| {
             let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;
-            if enqueuer.whereabouts.iter().any(|image| matches!(image, Whereabouts::Pasted(_))) {
-                let tiles = batch.tiles(enqueuer.outcomes.iter().map(Result::is_ok).collect())?;
-                enqueuer.tiles(&tiles)?;
-            }
+            enqueuer.pasted(batch)?;
             enqueuer.end()
         })
     }

@@ -1,12 +1,13 @@
 //! Runs a batch on the current thread pool, into host memory.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
-use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, check_fits, pastes_of};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, check_fits, pastes_of, turns};
 use wavelith_core::outcome::{FirstFailure, Outcome, merge};
-use wavelith_core::pixels::{Canvas, Operations};
+use wavelith_core::pixels::Canvas;
 use wavelith_core::{Backend, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, image};
+
+/// The bytes of the images that are held for pixel operations at once.
+const MAX_SOURCES_LEN: usize = 256 << 20;
 
 /// Decodes each image into memory of its own.
 pub fn decode_each<'a>(batch: &impl BatchPlan<'a>) -> Result<Vec<Result<DecodedImage>>> {
@@ -49,42 +50,63 @@ fn run<'a, 'p, P: Send>(
     places: &'p mut [P],
     memory: impl Fn(&'p mut P, &SurfaceLayout) -> Result<&'p mut [u8]> + Sync,
 ) -> Result<Vec<Outcome>> {
-    let mut sources: Vec<Option<Unfinished>> = places.iter().map(|_| None).collect();
-    let started = places.par_iter_mut().zip(&mut sources).enumerate().with_max_len(1);
-    let started = started.map(|(index, (place, source))| match batch.image(index)? {
+    let start = |(index, place)| match batch.image(index)? {
         Image::Whole(plan) => Ok((plan.decode(memory(place, plan.layout())?), None)),
-        Image::Pasted(Pasted::Result(layout), warnings) => {
-            let bytes = memory(place, &layout)?;
-            Ok((Ok(warnings), Some(Canvas::new(layout, bytes))))
+        Image::Pasted(pasted, warnings) => {
+            let out = memory(place, pasted.layout())?;
+            Ok((Ok(warnings), Some(Unfinished { pasted, out, source: None })))
         }
-        Image::Pasted(Pasted::Source(operations), warnings) => {
-            let (layout, out) = (operations.source.clone(), memory(place, operations.output.layout())?);
-            let image = image::zeroed(layout.clone(), Backend::Cpu)?;
-            let source = source.insert(Unfinished { image, operations, out });
-            Ok((Ok(warnings), Some(Canvas::new(layout, source.image.as_bytes_mut()))))
-        }
-    });
-    let (mut outcomes, canvases): (Vec<_>, Vec<_>) =
+    };
+    let started = places.par_iter_mut().enumerate().with_max_len(1).map(start);
+    let (mut outcomes, mut unfinished): (Vec<_>, Vec<_>) =
         started.map(|started| started.unwrap_or_else(|error| (Err(error), None))).unzip();
-    if canvases.iter().all(Option::is_none) {
-        return Ok(outcomes);
-    }
-    let tiles = batch.tiles(outcomes.iter().map(Result::is_ok).collect())?;
-    paste(&tiles, &canvases, &mut outcomes);
-    drop(canvases);
-    sources.into_par_iter().zip(&mut outcomes).for_each(|(source, outcome)| {
-        if let Some(Unfinished { image, operations, out }) = source.filter(|_| outcome.is_ok()) {
-            merge(outcome, &operations.run(image.as_bytes(), out).map(|()| Vec::new()));
+    let pasted =
+        unfinished.iter().enumerate().filter_map(|(index, image)| Some((index, &image.as_ref()?.pasted)));
+    for mut turn in turns(pasted, MAX_SOURCES_LEN) {
+        let own = turn[0]..turn[turn.len() - 1] + 1;
+        let mut canvases: Vec<_> = outcomes.iter().map(|_| None).collect();
+        for (index, image) in own.clone().zip(&mut unfinished[own.clone()]) {
+            let canvas = image.as_mut().map(Unfinished::canvas).transpose();
+            canvases[index] = canvas.map_err(|error| outcomes[index] = Err(error)).ok().flatten();
         }
-    });
+        turn.retain(|&index| canvases[index].is_some());
+        paste(&batch.tiles(&turn)?, &canvases, &mut outcomes);
+        drop(canvases);
+        unfinished[own.clone()].par_iter_mut().zip(&mut outcomes[own]).for_each(|(image, outcome)| {
+            if let Some(image) = image.take().filter(|_| outcome.is_ok()) {
+                merge(outcome, &image.finish().map(|()| Vec::new()));
+            }
+        });
+    }
     Ok(outcomes)
 }
 
-/// An image that tiles are pasted into, the operations that follow, and the place of their result.
+/// An image that waits for its tiles.
 struct Unfinished<'p> {
-    image: DecodedImage,
-    operations: Arc<Operations>,
+    pasted: Pasted,
+    /// The place of the result.
     out: &'p mut [u8],
+    /// What the tiles are pasted into, if operations follow.
+    source: Option<DecodedImage>,
+}
+
+impl Unfinished<'_> {
+    fn canvas(&mut self) -> Result<Canvas<'_>> {
+        Ok(match &self.pasted {
+            Pasted::Result(layout) => Canvas::new(layout.clone(), self.out),
+            Pasted::Source(operations) => {
+                let source = self.source.insert(image::zeroed(operations.source.clone(), Backend::Cpu)?);
+                Canvas::new(operations.source.clone(), source.as_bytes_mut())
+            }
+        })
+    }
+
+    fn finish(self) -> Result<()> {
+        match (self.pasted, self.source) {
+            (Pasted::Source(operations), Some(source)) => operations.run(source.as_bytes(), self.out),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Decodes each tile and pastes it wherever it goes, so that a thread holds one tile at a time.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::Pasted;
-use wavelith_container::{Level, Rect, Tiling, Wanted};
+use wavelith_container::{Level, Rect, Series, Tiling, Wanted};
 use wavelith_core::geometry::region_within;
 use wavelith_core::pixels::{Operations, has_operations};
 use wavelith_core::{DecodeOptions, Error, Result, SurfaceLayout, bail, ensure};
@@ -97,7 +97,7 @@ impl<'a> Choice<'a> {
             resolution::settle(&mut self, options.to_mut(), &file, series)?;
         }
         let level = file.level(series, self.level)?;
-        let planes = self.checked_planes(level, file.container.series[series].planes)?;
+        let planes = self.checked_planes(level, &file.container.series[series])?;
         let mut later = None;
         if has_operations(&options) || planes.len() > 1 {
             let frame_of = |&plane| self.frame.unwrap_or(if Tiling(level).is_untiled() { plane } else { 0 });
@@ -130,7 +130,7 @@ impl<'a> Choice<'a> {
     pub fn wanted(&self, file: &Opened, series: usize, options: &DecodeOptions) -> Wanted {
         let level = file.level(series, self.level).ok().filter(|_| !self.leaves_resolution_open(options));
         let whole = level.and_then(|level| {
-            let planes = self.checked_planes(level, file.container.series[series].planes).ok()?;
+            let planes = self.checked_planes(level, &file.container.series[series]).ok()?;
             Some(file.container.wanted(level, self.whole_frame(level, planes)?, None))
         });
         if whole.is_none() || has_operations(options) {
@@ -149,8 +149,9 @@ impl<'a> Choice<'a> {
         self.frame.or(is_whole_plane.then(|| planes[0]))
     }
 
-    /// The planes to read, of the `count` that the file has. For a frame, that is plane 0.
-    fn checked_planes(&self, level: &Level, count: usize) -> Result<&[usize]> {
+    /// The planes to read, of those that the series has. For a frame, that is plane 0.
+    fn checked_planes(&self, level: &Level, series: &Series) -> Result<&[usize]> {
+        let count = series.planes;
         if let Some(frame) = self.frame {
             let frames = level.frames();
             ensure!(frame < frames, InvalidArgument, "there is no frame {frame}: the file has {frames}");
@@ -167,6 +168,12 @@ impl<'a> Choice<'a> {
             _ => bail!(InvalidArgument, "the file has {count} planes: choose one"),
         };
         match planes.iter().find(|&&plane| plane >= count) {
+            Some(plane) if series.partial.is_some() => {
+                bail!(
+                    InvalidArgument,
+                    "there is no plane {plane}: this series has {count}, and scene= chooses all"
+                )
+            }
             Some(plane) => bail!(InvalidArgument, "there is no plane {plane}: the file has {count}"),
             None => Ok(planes),
         }

@@ -140,8 +140,8 @@ impl<'a> BatchPlan<'a> for Lowering<'_, 'a> {
         })
     }
 
-    fn tiles(&self, sound: Vec<bool>) -> Result<impl Tiles<'a>> {
-        let windows = self.windows.iter().enumerate().filter(|(image, _)| sound[*image]);
-        Mosaic::new(windows.filter_map(|(image, window)| Some((image, &**window.get()?))), self.interrupt)
+    fn tiles(&self, images: &[usize]) -> Result<impl Tiles<'a>> {
+        let windows = images.iter().filter_map(|&image| Some((image, &**self.windows[image].get()?)));
+        Mosaic::new(windows, self.interrupt)
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use moxcms::{
-    CmsError, ColorProfile, DataColorSpace, Layout, ParsingOptions, RenderingIntent, TransformOptions,
+    CmsError, ColorProfile, DataColorSpace, Layout, LutType, LutWarehouse, Matrix3d, ParsingOptions,
+    ProfileClass, ProfileVersion, RenderingIntent, TransferCharacteristics, TransformOptions,
 };
 use wavelith_core::pixels::Table;
 use wavelith_core::pixels::icc::ColourGrid;
@@ -37,6 +38,76 @@ impl ToSrgb {
     }
 }
 
+/// The table that a profile's own intent uses.
+fn table_of(profile: &ColorProfile) -> Option<&LutWarehouse> {
+    let own = match profile.rendering_intent {
+        RenderingIntent::Perceptual => &None,
+        RenderingIntent::Saturation => &profile.lut_a_to_b_saturation,
+        _ => &profile.lut_a_to_b_colorimetric,
+    };
+    own.as_ref().or(profile.lut_a_to_b_perceptual.as_ref())
+}
+
+/// What an intent does to white and black besides its table, as in Little CMS.
+#[derive(Clone, Copy)]
+enum Light {
+    Unchanged,
+    /// X, Y and Z are multiplied by these, so that white is that of the medium.
+    White([f64; 3]),
+    /// This luminance becomes black. Without one, that of the darkest colour does.
+    Black(Option<f64>),
+}
+
+impl Light {
+    /// The white of the connection space.
+    const D50: [f64; 3] = [0.9642, 1.0, 0.8249];
+    /// The black of the perceptual tables of version 4 (ICC.1 6.3.4.3).
+    const REFERENCE_BLACK: f64 = 0.003_473_1;
+
+    fn of(profile: &ColorProfile) -> Self {
+        let is_old = profile.version() < ProfileVersion::V4_0;
+        match (profile.rendering_intent, profile.media_white_point) {
+            (RenderingIntent::Perceptual | RenderingIntent::Saturation, _) => {
+                Self::Black((!is_old && !profile.is_matrix_shaper()).then_some(Self::REFERENCE_BLACK))
+            }
+            (RenderingIntent::AbsoluteColorimetric, Some(white))
+                if !(is_old && profile.profile_class == ProfileClass::DisplayDevice) =>
+            {
+                Self::White([white.x / Self::D50[0], white.y / Self::D50[1], white.z / Self::D50[2]])
+            }
+            _ => Self::Unchanged,
+        }
+    }
+
+    /// Changes sRGB colours, of which the first is the darkest.
+    fn adapt(self, colours: &mut [f32]) {
+        let colours: &mut [[f32; 3]] = colours.as_chunks_mut().0;
+        let linear =
+            |colour: [f32; 3]| colour.map(|value| TransferCharacteristics::Srgb.linearize(value.into()));
+        let times = |matrix: Matrix3d, by: [f64; 3]| {
+            matrix.v.map(|row| row[0] * by[0] + row[1] * by[1] + row[2] * by[2])
+        };
+        let to_xyz = ColorProfile::new_srgb().colorant_matrix();
+        let from_xyz = to_xyz.inverse();
+        let darkest = times(to_xyz, linear(colours[0]))[1];
+        for colour in colours {
+            let adapted = match self {
+                Self::Unchanged => return,
+                Self::White(factors) => {
+                    let xyz = times(to_xyz, linear(*colour));
+                    times(from_xyz, std::array::from_fn(|axis| xyz[axis] * factors[axis]))
+                }
+                Self::Black(black) => {
+                    // No black is lighter than an L* of 50.
+                    let black = black.unwrap_or(darkest).min(0.184);
+                    linear(*colour).map(|value| (value - black) / (1.0 - black))
+                }
+            };
+            *colour = adapted.map(|value| TransferCharacteristics::Srgb.gamma(value.clamp(0.0, 1.0)) as f32);
+        }
+    }
+}
+
 fn bake(bytes: &[u8]) -> Result<ToSrgb> {
     let unusable = |cause: CmsError| error!(Unsupported, "its ICC profile cannot be applied: {cause}");
     // Scanners write tables of many megabytes, and the profile is in memory already.
@@ -46,7 +117,16 @@ fn bake(bytes: &[u8]) -> Result<ToSrgb> {
         max_allowed_clut_size: len.max(usual.max_allowed_clut_size),
         max_allowed_trc_size: len.max(usual.max_allowed_trc_size),
     };
-    let profile = ColorProfile::new_from_slice_with_options(bytes, limits).map_err(unusable)?;
+    let parse = |bytes| ColorProfile::new_from_slice_with_options(bytes, limits).map_err(unusable);
+    let mut profile = parse(bytes)?;
+    let light = Light::of(&profile);
+    let mut relabelled;
+    if let Some(LutWarehouse::Lut(table)) = table_of(&profile) {
+        // The type of a table settles how it encodes CIELab (ICC.1 10.10), but moxcms goes by the version.
+        relabelled = bytes.to_vec();
+        relabelled[8..10].copy_from_slice(&[if table.lut_type == LutType::Lut16 { 2 } else { 4 }, 0x20]);
+        profile = parse(&relabelled)?;
+    }
     let convert = |layout, from: &[f32], to: &mut [f32]| {
         let with = |rendering_intent| {
             let options = TransformOptions {
@@ -57,7 +137,9 @@ fn bake(bytes: &[u8]) -> Result<ToSrgb> {
             profile.create_transform_f32(layout, &ColorProfile::new_srgb(), Layout::Rgb, options)
         };
         // A profile that lacks the table of its own intent has the perceptual one (ICC.1 8.10.2).
-        with(profile.rendering_intent).or_else(|_| with(RenderingIntent::Perceptual))?.transform(from, to)
+        with(profile.rendering_intent).or_else(|_| with(RenderingIntent::Perceptual))?.transform(from, to)?;
+        light.adapt(to);
+        Ok(())
     };
     match profile.color_space {
         DataColorSpace::Rgb => {

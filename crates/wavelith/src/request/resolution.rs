@@ -10,6 +10,9 @@ use crate::file::Opened;
 /// A level counts as fine enough if its pixels are at most this much larger than those asked for.
 const MPP_TOLERANCE: f64 = 1.02;
 
+/// An automatic reduction leaves pixels out of a picture that has more than these, and no resolutions of its own.
+const MAX_UNFILTERED_PIXELS: f64 = (64 << 20) as f64;
+
 /// Turns a resolution, a thumbnail and an automatic reduction into a level, an area, a reduction and a resize.
 pub fn settle(choice: &mut Choice, options: &mut DecodeOptions, file: &Opened, series: usize) -> Result<()> {
     let levels = &file.container.series[series].levels;
@@ -48,8 +51,12 @@ pub fn settle(choice: &mut Choice, options: &mut DecodeOptions, file: &Opened, s
             }
         }
     }
-    options.reduce =
-        (spare(area, size, fit).log2() as u8).min(stored_halvings(file, series, &levels[choice.level])?);
+    options.reduce = (spare(area, size, fit).log2() as u8).min(stored_halvings(
+        file,
+        series,
+        &levels[choice.level],
+        area,
+    )?);
     Ok(())
 }
 
@@ -68,13 +75,22 @@ fn scaled(area: Rect, from: &Level, to: &Level) -> Rect {
     Rect::sized(x, y, (across(area.x1) - x) as u32, (down(area.y1) - y) as u32)
 }
 
-/// How often the codec halves a level's frames by filtering, with their edges staying on whole pixels.
-fn stored_halvings(file: &Opened, series: usize, level: &Level) -> Result<u8> {
+/// How often to halve a level's frames at most, with their edges staying on whole pixels.
+fn stored_halvings(file: &Opened, series: usize, level: &Level, area: Rect) -> Result<u8> {
     let info = file.info(series)?;
     let (width, height) = level.tile_size();
     let whole = |tile: u32, all: u32| if tile < all { tile.trailing_zeros() as u8 } else { u8::MAX };
     let is_filtered = matches!(info.codec, Codec::Jpeg2000 | Codec::Htj2k | Codec::JpegXr | Codec::Jpeg);
-    let most = if is_filtered { file.max_reduce(level)?.unwrap_or(0) } else { 0 };
+    let has_palette = info.components.len() < info.channels
+        || file.container.tones(series, 0).is_ok_and(|tones| tones.palette.is_some());
+    let excess = f64::from(area.width()) * f64::from(area.height()) / MAX_UNFILTERED_PIXELS;
+    // A filter would mix a palette's indices. The other codecs only leave pixels out, which aliases.
+    let wanted = match is_filtered {
+        true if has_palette => 0,
+        true => u8::MAX,
+        false => (excess.log2() / 2.0).ceil() as u8,
+    };
+    let most = if wanted > 0 { wanted.min(file.max_reduce(level)?.unwrap_or(0)) } else { 0 };
     Ok(most.min(whole(width, level.width())).min(whole(height, level.height())))
 }
 

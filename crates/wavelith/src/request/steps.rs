@@ -39,8 +39,10 @@ pub fn split(
     };
     let steps_of = |tones: &Tones| {
         let mut builder = Builder::new(file.container.format, info, tones, frames.len(), options);
+        let to_srgb = if options.icc.is_some() { file.to_srgb(series)? } else { None };
+        builder.add_stored(matches!(to_srgb, Some(ToSrgb::Grays(_))));
         builder.add_values()?;
-        builder.add_colours(if options.icc.is_some() { file.to_srgb(series)? } else { None })?;
+        builder.add_colours(to_srgb)?;
         Result::<_>::Ok(builder.steps)
     };
     let tones = tones_of(frames[0])?;
@@ -134,7 +136,13 @@ impl<'b> Builder<'b> {
     }
 
     fn add_line(&mut self, slope: f64, intercept: f64) {
-        self.steps.curves.push(Curve::Line { slope: slope as f32, intercept: intercept as f32 });
+        // Joining neighbours keeps the curves within the kernel's limit.
+        let before = match self.steps.curves.pop_if(|last| matches!(last, Curve::Line { .. })) {
+            Some(Curve::Line { slope, intercept }) => [slope, intercept].map(f64::from),
+            _ => [1.0, 0.0],
+        };
+        let joined = [before[0] * slope, before[1] * slope + intercept].map(|term| term as f32);
+        self.steps.curves.push(Curve::Line { slope: joined[0], intercept: joined[1] });
         self.range = self.range.map(|ends| {
             let [one, other] = ends.map(|end| end * slope + intercept);
             [one.min(other), one.max(other)]
@@ -148,6 +156,33 @@ impl<'b> Builder<'b> {
             lists,
         });
         self.range = Some([0.0, 2f64.powi(lut.bits.into()) - 1.0]);
+    }
+
+    fn is_cmyk(&self) -> bool {
+        self.channels >= 4 && (self.tones.is_cmyk || self.info.colour_space == ColourSpace::Cmyk)
+    }
+
+    /// Undoes what only the way of storing has done to the brightness, where that matters.
+    fn add_stored(&mut self, has_gray_profile: bool) {
+        let DecodeOptions { file_rescale, voi, channels, .. } = *self.options;
+        let is_rescaled = voi.is_some() || file_rescale && self.format == Format::Dicom;
+        if self.tones.palette.is_some() || channels.is_none() && !has_gray_profile {
+            return;
+        }
+        // Plain JPEG files store CMYK inverted. A window undoes the others itself, and only it undoes DICOM's.
+        let is_inverted = match self.format {
+            Format::Plain => self.is_cmyk() && self.info.codec == Codec::Jpeg,
+            format => self.tones.is_inverted && format != Format::Dicom && voi.is_none(),
+        };
+        let full = f64::from(self.steps.full);
+        let is_stretched = self.info.sample_type == SampleType::U8 && channels.is_some() && !is_rescaled;
+        let white = if is_stretched { 255.0 } else { full };
+        if is_inverted {
+            self.add_line(-white / full, white);
+        } else if white != full {
+            self.add_line(white / full, 0.0);
+        }
+        self.steps.full = white as f32;
     }
 
     /// Palette, rescale and window.
@@ -205,6 +240,10 @@ impl<'b> Builder<'b> {
 
     fn add_window(&mut self, voi: Voi) -> Result<()> {
         let (window, function, lut) = match voi {
+            // DICOM's linear window has half steps that suit only whole numbers.
+            Voi::Window(centre, width) if self.range.is_none() && self.format != Format::Dicom => {
+                (Some([centre, width]), WindowFunction::LinearExact, None)
+            }
             Voi::Window(centre, width) => (Some([centre, width]), WindowFunction::Linear, None),
             _ => (self.tones.window, self.tones.window_function, self.tones.voi_lut.as_ref()),
         };
@@ -255,8 +294,7 @@ impl<'b> Builder<'b> {
 
     /// Profile and channels.
     fn add_colours(&mut self, to_srgb: Option<&ToSrgb>) -> Result<()> {
-        let is_cmyk =
-            self.channels >= 4 && (self.tones.is_cmyk || self.info.colour_space == ColourSpace::Cmyk);
+        let is_cmyk = self.is_cmyk();
         let is_gray = self.channels < 3;
         if let Some(wanted) = self.options.channels {
             self.add_channels(wanted, is_cmyk)?;
@@ -294,21 +332,6 @@ impl<'b> Builder<'b> {
             InvalidArgument,
             "its {count} channels are not gray, RGB or CMYK"
         );
-        if self.steps.curves.is_empty() {
-            let full = f64::from(self.steps.full);
-            // Plain JPEG files store CMYK inverted. In DICOM, only a window undoes MONOCHROME1.
-            let is_inverted = match self.format {
-                Format::Plain => is_cmyk && self.info.codec == Codec::Jpeg,
-                format => self.tones.is_inverted && format != Format::Dicom,
-            };
-            let white = if self.info.sample_type == SampleType::U8 { 255.0 } else { full };
-            if is_inverted {
-                self.add_line(-white / full, white);
-            } else if white != full {
-                self.add_line(white / full, 0.0);
-            }
-            self.steps.full = white as f32;
-        }
         let picks = match (count, wanted) {
             (..3, Channels::Gray) => vec![0],
             (..3, _) => vec![0; 3],

@@ -84,6 +84,20 @@ fn the_launches_do_not_grow_with_the_batch() {
 }
 
 #[test]
+fn sources_take_turns_within_the_budget() {
+    let (slide, options) = (open("slide.svs"), DecodeOptions::new().with_resize(5, 4));
+    let mut items = slide.item().patches(&[(0, 0), (9, 3), (30, 20), (-4, 7), (11, 11)], (60, 40));
+    items.insert(2, slide.item().with_level(9));
+    let expected = CPU.decode_dense(&items, &options).unwrap();
+    cuda_sim::select();
+    let decoder = Decoder::new(Device::Cuda(0)).unwrap();
+    decoder.session().unwrap().set_scratch_budget(30_000);
+    let batch = decoder.submit_dense(&items, &options).unwrap().wait().unwrap();
+    assert_eq!(batch.buffer().to_vec().unwrap(), expected.as_bytes());
+    assert_eq!(batch.results(), expected.results());
+}
+
+#[test]
 fn planes_become_channels_and_gaps_take_a_colour() {
     let file = open("stack_basic_table.dcm");
     let kind = file.info().unwrap().sample_type;
