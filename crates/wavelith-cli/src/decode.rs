@@ -179,6 +179,8 @@ impl<'a> Run<'a> {
         } else {
             self.about_bytes(&file)?
         };
+        // The output's profile and georeference come from these, and must not get lost to a failed read.
+        wavelith::strictly(|| Ok((file.info().ok(), file.metadata())))?;
         let output = names.claim(input)?;
         let is_picture = |other: ImageFile| {
             other.scene_index().is_some() && other.info().is_ok_and(|info| info.obstacle.is_none())

@@ -9,6 +9,7 @@ use wavelith_core::stored::Stored;
 
 use crate::Source;
 use crate::frames::Located;
+use crate::source::Job;
 
 /// A frame of an open file. Nothing of it has been read.
 #[derive(Debug)]
@@ -17,11 +18,13 @@ pub struct StoredFrame<'s, 'a> {
     located: Located,
     /// Where each of its ranges ends in the frame.
     ends: OnceLock<Vec<u64>>,
+    /// Several threads may read it.
+    job: Job,
 }
 
 impl<'s, 'a> StoredFrame<'s, 'a> {
     pub(crate) fn new(source: &'s Source<'a>, located: Located) -> Self {
-        Self { source, located, ends: OnceLock::new() }
+        Self { source, located, ends: OnceLock::new(), job: Job::current() }
     }
 
     /// Makes a reduction of bare samples start at this row. It comes before [`keep_rows`](Self::keep_rows).
@@ -82,9 +85,13 @@ impl Stored for StoredFrame<'_, '_> {
     fn read_at(&self, offset: usize, mut out: &mut [u8]) -> Result<()> {
         for range in self.in_source(offset..offset + out.len()) {
             let (now, later) = out.split_at_mut((range.end - range.start) as usize);
-            self.holder().read_into(range.start, now)?;
+            self.job.enter(|| self.holder().read_into(range.start, now))?;
             out = later;
         }
         Ok(())
+    }
+
+    fn prefetch(&self, ranges: &[Range<usize>]) -> Result<()> {
+        self.holder().announce(ranges.iter().flat_map(|range| self.in_source(range.clone())))
     }
 }

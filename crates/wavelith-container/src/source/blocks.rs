@@ -3,7 +3,7 @@
 //! Headers and offset tables are read a few bytes at a time. One cache serves all files of a process, and
 //! threads that miss the same block wait for one fetch.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use wavelith_core::Result;
 
 use super::process::PerProcess;
-use super::waiting::{Pledge, Promise};
+use super::waiting::{Pledge, Promise, concurrently};
 use super::{ReadAt, Source, buffer, faults, lock, prefetch};
 
 const BLOCK_LEN: u64 = 32 << 10;
@@ -24,6 +24,8 @@ const MAX_CACHED_READ: u64 = 256 << 10;
 const MIN_AHEAD: u64 = 8 << 10;
 /// A walk through a file is read further and further ahead, up to this.
 const MAX_AHEAD: u64 = 2 << 20;
+/// The blocks that are fetched for one announcement of reads, so that they do not push each other out.
+const MAX_ANNOUNCED: usize = GENERATION_LEN / 4;
 
 /// A file's number, and a block's within it.
 type Key = (u64, u64);
@@ -117,6 +119,21 @@ impl Cached {
     pub fn holds(&self, range: &Range<u64>) -> bool {
         let cache = lock(CACHE.get());
         self.pinned.get(range).is_some() || blocks_of(range).all(|index| cache.holds((self.number, index)))
+    }
+
+    /// Fetches ranges that are about to be read into the cache, all at once.
+    pub fn announce(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<()> {
+        let is_new = |range: &Range<u64>| {
+            self.pinned.get(range).is_none() && !prefetch::is_foreseen(self.number, range)
+        };
+        let blocks = ranges.filter(is_new).flat_map(|range| blocks_of(&range));
+        let blocks = blocks.filter(|&index| !lock(CACHE.get()).holds((self.number, index)));
+        let blocks = Vec::from_iter(blocks.take(MAX_ANNOUNCED).collect::<BTreeSet<_>>());
+        let runs: Vec<_> = blocks.chunk_by(|a, b| a + 1 == *b).collect();
+        let job = prefetch::Job::current();
+        // Its own reading ahead completes a run's last block.
+        let fetch = |run: &&[u64]| job.enter(|| self.block(run[0], run[run.len() - 1] * BLOCK_LEN).map(drop));
+        concurrently(&runs, fetch).map(drop)
     }
 
     /// Reads past the cache.

@@ -16,6 +16,7 @@ mod waiting;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::LocalKey;
@@ -27,6 +28,7 @@ pub use self::faults::strictly;
 pub(crate) use self::faults::{is_fault_of_file, read_once};
 pub use self::folder::is_folder;
 pub(crate) use self::folder::read_folder;
+pub(crate) use self::prefetch::Job;
 pub use self::prefetch::{Prefetch, Wanted};
 pub use self::urls::{StorageOptions, is_url, redacted};
 pub use self::waiting::{Watch, interruptibly};
@@ -162,6 +164,13 @@ impl<'a> Source<'a> {
     pub fn read_up_to(&self, offset: u64, len: u64) -> Result<Cow<'a, [u8]>> {
         let offset = offset.min(self.len);
         self.read(offset, len.min(self.len - offset))
+    }
+
+    /// Says that ranges within it are about to be read, so that a remote file can fetch them together.
+    pub(crate) fn announce(&self, ranges: impl Iterator<Item = Range<u64>>) -> Result<()> {
+        let Store::Copied { reader, start } = &self.store else { return Ok(()) };
+        let Some(file) = reader.remote() else { return Ok(()) };
+        file.announce(ranges.map(|range| start + range.start..start + range.end)).map_err(faults::noted)
     }
 
     /// Fills `out` from `offset`.

@@ -55,6 +55,11 @@ impl Task {
         if let Self::Read { file, range } = self { Some((file.number, range.start)) } else { None }
     }
 
+    fn covers(&self, number: u64, wanted: &Range<u64>) -> bool {
+        matches!(self, Self::Read { file, range }
+            if file.number == number && range.start <= wanted.start && wanted.end <= range.end)
+    }
+
     /// Takes in a task with a later place, if that is near enough.
     fn absorb(&mut self, next: &Self) -> bool {
         let (Self::Read { file, range }, Self::Read { file: next_file, range: next }) = (self, next) else {
@@ -243,13 +248,31 @@ fn fetched(fits: impl Fn(&Task) -> bool) -> Result<Option<Fetched>> {
     promise.map_or(Ok(None), |promise| promise.wait())
 }
 
+/// The job that a thread is in, if any, for other threads that read a share of it.
+pub(crate) struct Job(Option<(Arc<Queue>, usize)>);
+
+impl Job {
+    pub fn current() -> Self {
+        Self(JOB.with_borrow(Clone::clone))
+    }
+
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        match &self.0 {
+            Some(job) => job.0.call.enter(|| with_local(&JOB, job.clone(), work).0),
+            None => work(),
+        }
+    }
+}
+
+/// Whether a range of a file is being fetched for this thread's job.
+pub(super) fn is_foreseen(number: u64, wanted: &Range<u64>) -> bool {
+    let Job(Some((queue, job))) = Job::current() else { return false };
+    queue.tasks_of(job).any(|task| queue.tasks[task].covers(number, wanted))
+}
+
 /// Fills `out` with a range of a file, if that was fetched for this thread's job.
 pub(super) fn copy(number: u64, wanted: &Range<u64>, out: &mut [u8]) -> Result<bool> {
-    let fits = |task: &Task| {
-        matches!(task, Task::Read { file, range }
-            if file.number == number && range.start <= wanted.start && wanted.end <= range.end)
-    };
-    let Some(Fetched::Span(span)) = fetched(fits)? else { return Ok(false) };
+    let Some(Fetched::Span(span)) = fetched(|task| task.covers(number, wanted))? else { return Ok(false) };
     Ok(span.get(wanted).map(|bytes| out.copy_from_slice(bytes)).is_some())
 }
 
@@ -279,9 +302,13 @@ impl Prefetch {
         let has_ended = is_dropped.clone();
         let watch = Arc::new(move || has_ended.load(Relaxed) || watch());
         let call = Arc::new(Call { watch, failures: Mutex::default() });
-        let wanted = call.enter(|| concurrently(jobs, |&job| Ok(call.enter(|| want(job)))));
+        // Neighbours would wait for the same block of a table, so those that are asked together lie far apart.
+        let stride = jobs.len().div_ceil(MAX_HELPERS);
+        let jobs: Vec<_> =
+            (0..stride).flat_map(|first| jobs[first..].iter().step_by(stride)).copied().collect();
+        let wanted = call.enter(|| concurrently(&jobs, |&job| Ok(call.enter(|| want(job)))));
         // Only an interruption fails it, and then the jobs fail too.
-        let wanted = wanted.unwrap_or_default().into_iter().zip(jobs);
+        let wanted = wanted.unwrap_or_default().into_iter().zip(&jobs);
         let wanted =
             wanted.flat_map(|(Wanted(tasks), &job)| tasks.into_iter().map(move |task| (task, job))).collect();
         Self(Some((Arc::new(Queue::new(call, wanted)), is_dropped)))
@@ -291,7 +318,7 @@ impl Prefetch {
     pub fn during<T>(&self, job: usize, work: impl FnOnce() -> T) -> T {
         let Some((queue, _)) = &self.0 else { return work() };
         queue.begin(job);
-        let result = queue.call.enter(|| with_local(&JOB, (queue.clone(), job), work).0);
+        let result = Job(Some((queue.clone(), job))).enter(work);
         queue.end(job);
         result
     }
@@ -308,6 +335,12 @@ impl Drop for Prefetch {
 impl std::fmt::Debug for Wanted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Wanted({} ranges)", self.0.len())
+    }
+}
+
+impl std::fmt::Debug for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Job({:?})", self.0.as_ref().map(|(_, job)| job))
     }
 }
 
