@@ -54,7 +54,8 @@ pub(crate) struct Lowering<'b, 'a> {
     early: BTreeMap<usize, Mutex<Option<Result<Lowered<'a>>>>>,
     /// The items that have turned out to be windows.
     windows: Vec<OnceLock<Box<Window<'a>>>>,
-    /// The guess at the coded bytes of an item that does not tell them.
+    /// The coded bytes of the items that tell them, and a guess for the others.
+    known_sizes: Vec<Option<usize>>,
     usual_size: usize,
 }
 
@@ -63,13 +64,25 @@ impl<'b, 'a> Lowering<'b, 'a> {
     pub fn new(items: &'b [Item<'a>], options: &'a DecodeOptions, interrupt: &'b Interrupt) -> Self {
         let windows = items.iter().map(|_| OnceLock::new()).collect();
         let mut prefetch = Prefetch::default();
-        if items.iter().any(Item::is_remote) {
+        // One pass, since the other threads wait for it.
+        let mut has_remote = false;
+        let noted = items.iter().inspect(|item| has_remote |= item.is_remote());
+        let known_sizes = noted.map(Item::known_size).collect();
+        if has_remote {
             let jobs: Vec<_> = (0..items.len()).filter(|&index| items[index].fetches()).collect();
             prefetch = Prefetch::new(interrupt.watch(), &jobs, |index| items[index].wanted(options));
         }
-        let mut lowering =
-            Self { items, options, interrupt, prefetch, early: BTreeMap::new(), windows, usual_size: 0 };
-        if items.iter().any(|item| item.known_size().is_none()) {
+        let mut lowering = Self {
+            items,
+            options,
+            interrupt,
+            prefetch,
+            early: BTreeMap::new(),
+            windows,
+            known_sizes,
+            usual_size: 0,
+        };
+        if lowering.known_sizes.contains(&None) {
             lowering.usual_size = lowering.mean_of_sample(|lowered| lowered.coded_len() as f64) as usize;
         }
         lowering
@@ -123,7 +136,7 @@ impl<'a> BatchPlan<'a> for Lowering<'_, 'a> {
     }
 
     fn sizes(&self) -> Vec<usize> {
-        self.items.iter().map(|item| item.known_size().unwrap_or(self.usual_size)).collect()
+        self.known_sizes.iter().map(|size| size.unwrap_or(self.usual_size)).collect()
     }
 
     fn image(&self, index: usize) -> Result<Image<Plan<'a>>> {
