@@ -71,7 +71,8 @@ def python_names(module: str) -> dict[str, ast.stmt]:
     """What a module defines or imports from its siblings. Nothing is run, so PyTorch is not needed."""
     names: dict[str, ast.stmt] = {}
     body = ast.parse((ROOT / "python/wavelith" / f"{module}.py").read_text()).body
-    for node in body + [own for node in body if isinstance(node, ast.Try) for own in node.handlers[0].body]:
+    fallbacks = [own for node in body if isinstance(node, ast.Try) for own in node.handlers[0].body]
+    for node in body + fallbacks:
         if isinstance(node, ast.ImportFrom) and module == "__init__" and node.module:
             names |= {alias.name: python_names(node.module)[alias.name] for alias in node.names}
         elif isinstance(node, ast.Assign | ast.AnnAssign):
