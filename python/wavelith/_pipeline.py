@@ -13,6 +13,7 @@ def map_ahead(work: Callable[[Input], Output], inputs: Iterable[Input], ahead: i
     """Like `map`, with up to `ahead` later calls running on threads. `inputs` is read on the caller's."""
     running: deque[Future[Output]] = deque()
     pool = ThreadPoolExecutor(ahead, thread_name_prefix="wavelith-prefetch")
+    is_interrupted = False
     try:
         for each in inputs:
             running.append(pool.submit(work, each))
@@ -20,5 +21,9 @@ def map_ahead(work: Callable[[Input], Output], inputs: Iterable[Input], ahead: i
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except KeyboardInterrupt:
+        # The threads hear no signal, and may be waiting for a network.
+        is_interrupted = True
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)

@@ -33,15 +33,17 @@ pub(super) fn is_prefix(url: &Path) -> bool {
 
 /// A path as it may be shown: a URL loses its user, password, query and fragment.
 pub fn redacted(path: &Path) -> Cow<'_, Path> {
-    // Python's `pathlib` leaves only one slash of the two.
-    if !after_scheme(path).is_some_and(|rest| rest.starts_with(b"/")) {
-        return path.into();
-    }
+    // Mistakes count too: another scheme, a folder before it, or the one slash that Python's `pathlib` leaves.
     let text = path.to_string_lossy();
-    let (scheme, rest) = text.split_once(':').unwrap_or_default();
+    let Some(colon) = text.find(":/").filter(|&at| at > 1) else { return path.into() };
+    let (scheme, rest) = (&text[..colon], &text[colon + 1..]);
     let address = rest.trim_start_matches('/');
     let slashes = &rest[..rest.len() - address.len()];
     let authority = address.split(['/', '?', '#']).next().unwrap_or_default();
+    // What follows a colon and is no port is a password, which a slash has cut short.
+    let is_cut = !authority.contains(['@', ']'])
+        && authority.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let authority = if is_cut { address } else { authority };
     let address = &address[authority.rfind('@').map_or(0, |at| at + 1)..];
     let address = address.split(['?', '#']).next().unwrap_or_default();
     Cow::Owned(format!("{scheme}:{slashes}{address}").into())
@@ -98,5 +100,23 @@ mod absent {
 
     pub fn list(_: &Path, _: &StorageOptions) -> Result<Vec<String>> {
         bail!(InvalidArgument, "{NEEDED}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistaken_url_keeps_its_secrets() {
+        for (given, shown) in [
+            ("/home/http:/host/a?sig=secret", "/home/http:/host/a"),
+            ("ftp://user:secret@host/a", "ftp://host/a"),
+            ("http://user:sec/ret@host/a", "http://host/a"),
+            ("http://host:80/a@2x.jpg", "http://host:80/a@2x.jpg"),
+            ("plain/a?b", "plain/a?b"),
+        ] {
+            assert_eq!(redacted(Path::new(given)), Path::new(shown));
+        }
     }
 }

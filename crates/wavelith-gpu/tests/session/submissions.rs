@@ -95,7 +95,7 @@ impl BatchPlan<'static> for Listed<'_> {
         (self.image)(index)
     }
 
-    fn tiles(&self, _: Vec<bool>) -> Result<impl Tiles<'static>> {
+    fn tiles(&self, _: &[usize]) -> Result<impl Tiles<'static>> {
         Ok(*self)
     }
 }

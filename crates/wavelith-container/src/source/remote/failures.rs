@@ -7,7 +7,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 
 use http::StatusCode;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -89,7 +89,10 @@ fn broken_connection(error: &HttpError) -> Error {
 fn refusal(status: StatusCode, region: Option<String>) -> Error {
     let answered = error!(Io, "the server answered {status}");
     match (status.as_u16(), region) {
-        (206, _) => error!(Io, "the server's answer does not describe the range that was asked for"),
+        (206, _) => error!(
+            Io,
+            "the server's answer does not describe the range that was asked for, or lacks a valid length or date"
+        ),
         (301 | 400, Some(region)) => {
             error!(Io, "{answered}: the bucket is in {region}, so give that as the storage option region")
         }
@@ -121,7 +124,9 @@ impl HttpService for TracingClient {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let trace = request.extensions().get::<Trace>().cloned().unwrap_or_default();
         *lock(&trace.0) = Step::Sent;
-        let response = self.0.execute(request).await?;
+        let mut response = self.0.execute(request).await?;
+        // `object_store` refuses a file name that is not ASCII, and nothing here needs one.
+        response.headers_mut().remove(CONTENT_DISPOSITION);
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
         *lock(&trace.0) = Step::Answered {
             status: response.status(),

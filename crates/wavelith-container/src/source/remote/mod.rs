@@ -98,11 +98,15 @@ struct Answer {
 
 /// Servers that give no entity tag still give a time, or at least a length.
 fn version_of(meta: &ObjectMeta) -> String {
-    format!(
-        "{} {}",
-        meta.size,
-        meta.e_tag.clone().unwrap_or_else(|| meta.last_modified.timestamp().to_string())
-    )
+    match &meta.e_tag {
+        Some(tag) if !tag.starts_with("W/") => format!("{} {tag}", meta.size),
+        weak => format!(
+            "{} {} {}",
+            meta.size,
+            weak.as_deref().unwrap_or_default(),
+            meta.last_modified.timestamp()
+        ),
+    }
 }
 
 /// Gets as much of a range as the object holds. `None` if it holds nothing there.
