@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import zlib
 
 import numpy as np
 import pytest
@@ -127,3 +128,33 @@ def test_tables_are_read_as_pydicom_reads_them(name, options):
     else:
         wanted = pydicom.pixels.apply_color_lut(dataset.pixel_array, dataset) >> 8
     np.testing.assert_array_equal(wavelith.imread(DICOM / f"{name}.dcm", **options), wanted)
+
+
+def test_a_slice_without_its_pixels_is_named(tmp_path):
+    write_slices(tmp_path, range(3))
+    (tmp_path / "._0.dcm").write_bytes(b"hidden")
+    assert wavelith.open(tmp_path).damage is None
+    data = (tmp_path / "0").read_bytes()
+    for end in [0, 100, data.rindex(b"\xe0\x7f\x10\0")]:
+        (tmp_path / "cut.dcm").write_bytes(data[:end])
+        assert "cut.dcm" in wavelith.open(tmp_path).damage
+
+
+def test_a_deflated_data_set_must_reach_its_end():
+    data = (DICOM / "deflated.dcm").read_bytes()
+    start = 144 + int.from_bytes(data[140:144], "little")
+    packer = zlib.compressobj(wbits=-15)
+    endless = data[:start] + packer.compress(zlib.decompress(data[start:], -15)) + packer.flush(zlib.Z_SYNC_FLUSH)
+    with pytest.raises(wavelith.DecodeError, match="data set is damaged"):
+        wavelith.imread(endless)
+    with pytest.warns(wavelith.DecodeWarning, match="data set is damaged"):
+        same(wavelith.imread(endless, lenient=True), wavelith.imread(data))
+
+
+def test_rle_runs_past_the_picture_warn(tmp_path):
+    dataset = pydicom.dcmread(DICOM / "stack/c")
+    dataset.compress(pydicom.uid.RLELossless, encoding_plugin="pydicom")
+    dataset.Rows -= 1
+    dataset.save_as(tmp_path / "long.dcm")
+    with pytest.warns(wavelith.DecodeWarning, match="holds 21 bytes more"):
+        wavelith.imread(tmp_path / "long.dcm")

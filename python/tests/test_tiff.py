@@ -175,3 +175,115 @@ def test_other_slide_formats_are_refused_by_name(extension, name, tmp_path):
         with pytest.raises(wavelith.DecodeError, match=f"{name}.* not supported") as caught:
             call(path)
         assert caught.value.kind == "unsupported"
+
+
+def with_strip(picture, compression, coded):
+    """A page of one strip, which holds these bytes."""
+    tags = {"shape": picture.shape, "dtype": picture.dtype, "rowsperstrip": len(picture)}
+    return written(iter([coded]), compression=compression, **tags)
+
+
+def encoded(compression, samples):
+    return bytes(getattr(pytest.importorskip("imagecodecs"), f"{compression}_encode")(samples))
+
+
+@pytest.mark.parametrize("compression", ["lzw", "zlib", "zstd", "packbits"])
+def test_a_strip_may_hold_more_rows_but_no_odd_bytes(compression, recwarn):
+    picture = pattern("uint8")
+    for more, zeros in [(0, 40), (2, 1), (30 * 70, 3)]:
+        coded = encoded(compression, picture.tobytes() + b"\7" * more) + bytes(zeros)
+        same(wavelith.imread(with_strip(picture, compression, coded)), picture)
+    assert not recwarn
+    with pytest.warns(wavelith.DecodeWarning, match="holds 33 bytes more"):
+        wavelith.imread(with_strip(picture, compression, encoded(compression, picture.tobytes() + b"\7" * 33)))
+
+
+def test_deflate_and_zstd_must_reach_their_end():
+    picture = pattern("uint8")
+    longer = picture.tobytes() + picture[::-1].tobytes()
+    zlib = encoded("zlib", longer)
+    # A raw block that is not marked as the last.
+    zstd = b"\x28\xb5\x2f\xfd\0\x50" + (len(longer) << 3).to_bytes(3, "little") + longer
+    for compression, coded in [("zlib", zlib[:-9]), ("zlib", zlib[:-1] + bytes([zlib[-1] ^ 1])), ("zstd", zstd)]:
+        data = with_strip(picture, compression, coded)
+        with pytest.raises(wavelith.DecodeError, match="is damaged"):
+            wavelith.imread(data)
+        with pytest.warns(wavelith.DecodeWarning, match="is damaged"):
+            same(wavelith.imread(data, lenient=True), picture)
+
+
+def test_gray_bands_in_jpeg_are_no_ycbcr():
+    picture = pattern("uint8", 3)
+    coded = pytest.importorskip("imagecodecs").jpeg8_encode(picture, subsampling="444")
+    tags = {"shape": picture.shape, "dtype": "uint8", "rowsperstrip": 64, "compression": "jpeg"}
+    data = with_tag(written(iter([coded]), subsampling=(1, 1), **tags), "PhotometricInterpretation", value=1)
+    same(wavelith.imread(data), wavelith.imread(coded, colour="unchanged"))
+
+
+STACK = np.stack([pattern("uint16", plane=plane) for plane in range(5)])
+
+
+@pytest.mark.parametrize("tags", [{}, {"metadata": None, "compression": "lzw"}, {"truncate": True}])
+def test_equal_pages_are_a_scene(tags):
+    data = written(STACK, **tags)
+    same(wavelith.imread(data, scene=0), STACK)
+    same(wavelith.imread(data, series=0), STACK[0])
+    with pytest.warns(wavelith.DecodeWarning, match="5 pages.*scene=0"):
+        same(wavelith.imread(data), STACK[0])
+
+
+def test_a_stack_ends_at_another_size_or_a_title():
+    file, parts = io.BytesIO(), [STACK, STACK[0, :9], STACK[:2], STACK[3:]]
+    with tifffile.TiffWriter(file) as tiff:
+        for part in parts:
+            tiff.write(part)
+    opened = wavelith.open(file.getvalue())
+    assert (opened.series_count, opened.scene_count) == (10, 4)
+    for scene, part in enumerate(parts):
+        same(wavelith.imread(opened, scene=scene), part)
+
+
+def test_a_stack_of_jpeg_2000_pages_does_not_warn(recwarn):
+    data = written(STACK, compression="jpeg2000")
+    same(wavelith.imread(data), STACK[0])
+    same(wavelith.imread(data, scene=0), STACK)
+    assert not recwarn
+
+
+@pytest.mark.parametrize("kept", [0, 20])
+def test_zeroed_ome_xml_warns(kept):
+    data = bytearray(written(STACK, ome=True))
+    xml = tifffile.TiffFile(io.BytesIO(data)).pages[0].tags["ImageDescription"]
+    data[xml.valueoffset + kept : xml.valueoffset + xml.count] = bytes(xml.count - kept)
+    with pytest.warns(wavelith.DecodeWarning, match="overwritten with zeros"):
+        same(wavelith.imread(bytes(data), scene=0), STACK)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("int16", "-9999"), ("uint8", "255"), ("float32", "nan")])
+def test_absent_tiles_hold_the_no_data_value(dtype, value, decoder):
+    tile = encoded("zlib", np.full((16, 16), 7, dtype))
+    tags = {"tile": (16, 16), "compression": "zlib", "extratags": [(42113, "s", 0, value)]}
+    data = written(iter([b"", tile, tile, b""]), shape=(20, 30), dtype=dtype, **tags)
+    wanted = np.full((20, 30), float(value), dtype)
+    wanted[:16, 16:] = wanted[16:, :16] = 7
+    same(wavelith.imread(data, decoder=decoder), wanted)
+    same(wavelith.imread(data, reduce=1, region=(4, 6, 20, 14)), wanted[6::2, 4:24:2])
+    assert wavelith.info(data).codec == "deflate"
+
+
+def test_only_a_fine_resolution_in_inches_counts():
+    for dpi, microns in [(101_600, (0.25, 0.25)), (1200, None)]:
+        data = written(STACK[0], resolution=(dpi, dpi), resolutionunit="inch")
+        assert wavelith.open(data).metadata.microns_per_pixel == microns
+
+
+def test_overviews_may_be_in_any_order_and_a_mask_is_no_scene():
+    file = io.BytesIO()
+    with tifffile.TiffWriter(file) as tiff:
+        tiff.write(STACK[0], metadata=None)
+        tiff.write(STACK[0] > 9, subfiletype=4, photometric="mask", metadata=None)
+        for step in [8, 3, 2]:
+            tiff.write(STACK[0, ::step, ::step], subfiletype=1, metadata=None)
+    opened = wavelith.open(file.getvalue())
+    assert ([level.width for level in opened.levels], opened.scene_count) == ([70, 35, 24, 9], 1)
+    assert (opened.series_count, wavelith.open(opened, series=1).series_name) == (2, "mask")

@@ -8,15 +8,15 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use rayon::prelude::*;
 use wavelith::{
-    Codec, DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, ImageInfo, Item,
-    Result, StorageOptions,
+    DecodeOptions, DecodedImage, Decoder, Error, ErrorKind, Format, ImageFile, ImageInfo, Item, Result,
+    StorageOptions,
 };
 
 use crate::Stop;
 use crate::arguments::Decode;
 use crate::georeference::Georeference;
 use crate::inputs::{self, Input};
-use crate::output::{OutputFormat, Picture, Streamed, is_standard_output};
+use crate::output::{OutputFormat, Picture, Streamed, is_own_tiff, is_standard_output};
 use crate::report::Report;
 use crate::strips::Strips;
 
@@ -100,13 +100,12 @@ impl<'a> Names<'a> {
         self.output.join(name)
     }
 
-    /// Whether a file is what an earlier run would have written for an input of the same stem.
+    /// Whether a file is what an earlier run wrote for an input of the same stem.
     fn is_earlier_output(&self, path: &Path) -> bool {
         let output = self.in_folder(path.file_stem().unwrap_or_default()).canonicalize();
         self.into_folder
             && output.is_ok_and(|output| path.canonicalize().is_ok_and(|own| own == output))
-            && wavelith::open(path)
-                .is_ok_and(|file| file.info().is_ok_and(|info| info.codec == Codec::Uncompressed))
+            && is_own_tiff(path)
     }
 
     fn protect(&mut self, inputs: &[Input]) {
@@ -187,10 +186,11 @@ impl<'a> Run<'a> {
         };
         let has_others =
             || (1..file.series_count().min(8)).any(|index| file.series(index).is_ok_and(is_picture));
+        let is_page_of_stack = || file.scene(0).is_ok_and(|scene| scene.planes() > file.planes());
         let path = &input.path;
         // Decoding itself warns of a file's first series if that is only a part of a scene.
         if series.or(scene).or(frame).is_none() && file.default_warning().is_none() {
-            if has_others() {
+            if has_others() || is_page_of_stack() {
                 let count = file.series_count();
                 self.report
                     .warn(path, format_args!("decoding the first of {count} series; choose with --series"));

@@ -18,6 +18,8 @@ use crate::stored::Stored;
 
 /// A row of this many bytes is given memory whatever the limits and the size of the data are.
 const SMALL_ROW: u64 = 16 << 20;
+/// The bytes by which writers round up the length of their samples.
+const MAX_PADDING: u64 = 3;
 
 /// The requested part of a frame of bare samples.
 pub struct Plan<'a> {
@@ -209,6 +211,22 @@ impl<'a> CodecPlan<'a> for Plan<'a> {
 }
 
 impl Plan<'_> {
+    /// The warning for data that holds so many bytes more than its pixels, unless writers leave such.
+    fn overrun(&self, surplus: u64) -> Option<String> {
+        let stored = &self.request.stored;
+        // A last strip may have the rows of a whole one. DICOM has no strips.
+        let odd = match stored.compression {
+            Compression::Rle | Compression::BareDeflate => surplus,
+            _ => surplus % stored.row_bits().div_ceil(8).max(1),
+        };
+        (odd > MAX_PADDING).then(|| {
+            format!(
+                "the {} data holds {surplus} bytes more than its pixels, which may be wrong",
+                self.codec()
+            )
+        })
+    }
+
     /// Fills `out` with samples of the stored type.
     fn unpack(&self, layout: &SurfaceLayout, out: &mut [u8]) -> Outcome {
         let len = layout.byte_len();
@@ -217,7 +235,7 @@ impl Plan<'_> {
         let mut reader = Reader::new(&self.request.stored, &bytes, self.request.bytes(0))?;
         self.request.copy(&mut reader, layout, out)?;
         match reader.finish() {
-            Ok(()) => Ok(self.warnings.clone()),
+            Ok(surplus) => Ok(self.warnings.iter().cloned().chain(self.overrun(surplus)).collect()),
             Err(fault) if self.is_lenient && fault.kind() == ErrorKind::Truncated => {
                 Ok(vec![with_zeros(&fault)])
             }

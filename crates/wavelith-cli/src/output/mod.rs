@@ -11,6 +11,7 @@ use std::path::Path;
 
 use wavelith::{ChannelOrder, ColourSpace, DecodedImage, Error, ErrorKind, ImageInfo, Result, SurfaceLayout};
 
+pub use self::tiff::is_own_tiff;
 use crate::georeference::Georeference;
 use crate::inputs::has_extension;
 use crate::strips::Extent;

@@ -1,8 +1,10 @@
 //! Uncompressed TIFF output, of any sample type and number of channels.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::Path;
 
+use tiff::decoder::Decoder;
 use tiff::encoder::{DirectoryEncoder, TiffEncoder, TiffKind, TiffKindBig, TiffKindStandard};
 use tiff::tags::{ExtraSamples, PhotometricInterpretation, SampleFormat, Tag, Type};
 use tiff::{TiffError, TiffResult};
@@ -17,6 +19,48 @@ const STRIP_LEN: usize = 1 << 20;
 const MAX_CLASSIC_LEN: u64 = 7 << 29;
 
 type Page<'p, 's, 'f, K> = DirectoryEncoder<'p, &'s mut BufWriter<&'f mut File>, K>;
+
+/// The tags that every page is written with.
+const ALWAYS: [Tag; 7] = [
+    Tag::ImageWidth,
+    Tag::ImageLength,
+    Tag::Compression,
+    Tag::PhotometricInterpretation,
+    Tag::SamplesPerPixel,
+    Tag::BitsPerSample,
+    Tag::SampleFormat,
+];
+/// All the others that a page may be written with.
+const AT_TIMES: [Tag; 15] = [
+    Tag::StripOffsets,
+    Tag::StripByteCounts,
+    Tag::RowsPerStrip,
+    Tag::TileOffsets,
+    Tag::TileByteCounts,
+    Tag::TileWidth,
+    Tag::TileLength,
+    Tag::ExtraSamples,
+    Tag::IccProfile,
+    Tag::ModelPixelScaleTag,
+    Tag::ModelTiepointTag,
+    Tag::ModelTransformationTag,
+    Tag::GeoKeyDirectoryTag,
+    Tag::GeoDoubleParamsTag,
+    Tag::GeoAsciiParamsTag,
+];
+
+/// Whether the first page of a file has just the tags that are written here. Other programs add
+/// PlanarConfiguration, a resolution or their name.
+pub fn is_own_tiff(path: &Path) -> bool {
+    let check = || -> TiffResult<bool> {
+        let mut decoder = Decoder::new(BufReader::new(File::open(path)?))?;
+        let tags: Vec<_> = decoder.tag_iter().map(|entry| Ok(entry?.0)).collect::<TiffResult<_>>()?;
+        Ok(ALWAYS.iter().all(|tag| tags.contains(tag))
+            && tags.iter().all(|tag| ALWAYS.contains(tag) || AT_TIMES.contains(tag))
+            && decoder.get_tag_u32(Tag::Compression)? == 1)
+    };
+    check().unwrap_or(false)
+}
 
 fn as_io(error: TiffError) -> io::Error {
     match error {

@@ -40,10 +40,13 @@ fn an_earlier_output_beside_its_input_is_replaced() {
     folder.ok("decode in -o in --reduce 1");
     folder.ok("decode in -o in");
     assert_eq!(expected((&folder.read("in/a.tiff")).into(), &DecodeOptions::new()), whole(JP2));
-    let own = fs::read(fixture("containers/deflate.tif")).unwrap();
-    folder.write("in/a.tiff", &own);
-    folder.fails("decode in -o in", 1, "would replace an input");
-    assert_eq!(folder.read("in/a.tiff"), own);
+    // The second is uncompressed too.
+    for name in ["containers/deflate.tif", "tiff/imagej.tif"] {
+        let own = fs::read(fixture(name)).unwrap();
+        folder.write("in/a.tiff", &own);
+        folder.fails("decode in -o in", 1, "would replace an input");
+        assert_eq!(folder.read("in/a.tiff"), own);
+    }
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl Source for Split<'_> {
         filled
     }
 
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<u64> {
         self.stream.finish()
     }
 }

@@ -25,7 +25,7 @@ impl<'a> Deflate<'a> {
 }
 
 impl Decompressor for Deflate<'_> {
-    const HAS_CHECKSUM: bool = true;
+    const MUST_END: bool = true;
 
     fn fill(&mut self, out: &mut [u8], filled: &mut usize) -> Result<(), Damage> {
         let state = self.state.get_or_insert_with(|| Decompress::new(self.is_wrapped));

@@ -83,8 +83,9 @@ pub trait Source {
     /// it all. Returns how many bytes are valid.
     fn read(&mut self, at: u64, out: &mut [u8]) -> usize;
 
-    /// The first fault. If all bytes were read, their checksum counts too.
-    fn finish(&mut self) -> Result<()>;
+    /// The first fault. If all bytes were read, the end of the data and its checksum count too, and the
+    /// result is how many more bytes it holds.
+    fn finish(&mut self) -> Result<u64>;
 }
 
 /// The bytes of a frame's samples.
@@ -118,10 +119,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The first fault in what was read. Planning has checked the length of an uncompressed frame.
-    pub fn finish(self) -> Result<()> {
+    /// See [`Source::finish`]. Planning has checked the length of an uncompressed frame.
+    pub fn finish(self) -> Result<u64> {
         match self {
-            Self::Uncompressed(_) => Ok(()),
+            Self::Uncompressed(_) => Ok(0),
             Self::Compressed(mut window) => window.source().finish(),
         }
     }

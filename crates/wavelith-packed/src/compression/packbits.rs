@@ -81,4 +81,9 @@ impl Decompressor for PackBits<'_> {
         }
         Ok(())
     }
+
+    /// There is no mark, and writers pad with zeros.
+    fn has_ended(&self) -> bool {
+        self.left == 0 && self.rest.iter().all(|&byte| byte == 0)
+    }
 }

@@ -78,10 +78,12 @@ impl Source for Rle<'_> {
         filled * size
     }
 
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<u64> {
         let mut numbered = self.segments.iter_mut().zip(1..);
-        numbered.try_for_each(|(segment, number)| {
-            segment.finish().map_err(|fault| fault.context(format_args!("segment {number}")))
+        numbered.try_fold(0, |most: u64, (segment, number)| {
+            let surplus =
+                segment.finish().map_err(|fault| fault.context(format_args!("segment {number}")))?;
+            Ok(most.max(surplus))
         })
     }
 }

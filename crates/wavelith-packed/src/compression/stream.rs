@@ -7,9 +7,12 @@ use super::Source;
 /// Why data cannot be decompressed, in the words of its library.
 pub type Damage = String;
 
+/// The most bytes that are decompressed after a frame's own, in search of the end of the data.
+const MAX_SURPLUS: u64 = 64 << 20;
+
 pub trait Decompressor {
-    /// Whether the data can end in a checksum.
-    const HAS_CHECKSUM: bool = false;
+    /// Whether sound data always has a mark at its end, where any checksum is.
+    const MUST_END: bool = false;
 
     /// Writes the next bytes to `out`, and counts them in `filled`, which starts at 0.
     ///
@@ -21,13 +24,13 @@ pub trait Decompressor {
         false
     }
 
-    /// Whether the mark at the end of the data has been read.
+    /// Whether the end of the data has been reached.
     fn has_ended(&self) -> bool {
         false
     }
 }
 
-/// A decompressor that should give `len` bytes. Any more are ignored, as writers pad their last strip.
+/// A decompressor that should give `len` bytes. Any more are only counted, as writers pad their last strip.
 pub struct Stream<D> {
     codec: Codec,
     decompressor: D,
@@ -65,6 +68,27 @@ impl<D: Decompressor> Stream<D> {
         filled
     }
 
+    /// Goes on to the end of the data, and counts the bytes on the way.
+    fn read_surplus(&mut self) -> Result<u64> {
+        let (mut surplus, mut skipped) = (0, [0; 1024]);
+        let outcome = loop {
+            let mut filled = 0;
+            let outcome = self.decompressor.fill(&mut skipped, &mut filled);
+            surplus += filled as u64;
+            if outcome.is_err() || self.decompressor.has_ended() {
+                break outcome;
+            } else if filled < skipped.len() {
+                break Err("it has no end mark".to_owned());
+            } else if surplus > MAX_SURPLUS {
+                break Err(format!("it goes on for over {MAX_SURPLUS} bytes after its pixels"));
+            }
+        };
+        match outcome {
+            Err(damage) if D::MUST_END => Err(self.damaged(&damage)),
+            _ => Ok(surplus),
+        }
+    }
+
     #[cold]
     fn skip_to(&mut self, at: u64) {
         let mut skipped = vec![0; (at - self.position).min(1 << 17) as usize];
@@ -83,15 +107,11 @@ impl<D: Decompressor> Source for Stream<D> {
         self.next(out)
     }
 
-    fn finish(&mut self) -> Result<()> {
-        if D::HAS_CHECKSUM
-            && self.fault.is_none()
-            && self.position == self.len
-            && !self.decompressor.has_ended()
-        {
-            // Asking for one more byte takes the decompressor through the checksum.
-            self.decompressor.fill(&mut [0], &mut 0).map_err(|damage| self.damaged(&damage))?;
+    fn finish(&mut self) -> Result<u64> {
+        match self.fault.take() {
+            Some(fault) => Err(fault),
+            None if self.position == self.len && !self.decompressor.has_ended() => self.read_surplus(),
+            None => Ok(0),
         }
-        self.fault.take().map_or(Ok(()), Err)
     }
 }

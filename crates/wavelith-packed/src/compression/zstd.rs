@@ -49,7 +49,7 @@ impl Drop for Zstd<'_> {
 }
 
 impl Decompressor for Zstd<'_> {
-    const HAS_CHECKSUM: bool = true;
+    const MUST_END: bool = true;
 
     fn fill(&mut self, out: &mut [u8], filled: &mut usize) -> Result<(), Damage> {
         let mut output = OutBuffer::around(out);

@@ -111,13 +111,21 @@ impl DataSet {
     /// Reads from the position of `fields` up to the pixel data, whose element it returns.
     pub fn read(source: &Source, fields: &mut Fields, encoding: Encoding) -> Result<(Self, Element)> {
         let mut set = Self::default();
+        let mut has_spectra = false;
         loop {
             source.check(fields.position, 0)?;
+            let is_picture = || set.unsigned(tag::ROWS).is_some() && !has_spectra;
+            ensure!(
+                fields.remaining() > 0 || !is_picture(),
+                Truncated,
+                "the DICOM file describes a picture, and ends without any pixel data"
+            );
             ensure!(fields.remaining() > 0, UnknownFormat, "the DICOM file ends without any pixel data");
             let element = Element::read(fields, encoding)?;
             if matches!(element.tag, tag::PIXEL_DATA | tag::FLOAT_PIXEL_DATA | tag::DOUBLE_PIXEL_DATA) {
                 return Ok((set, element));
             }
+            has_spectra |= element.tag == tag::SPECTROSCOPY_DATA;
             set.visit(fields, &element, Scope::File, 0)?;
         }
     }

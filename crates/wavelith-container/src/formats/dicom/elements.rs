@@ -77,6 +77,7 @@ pub(super) mod tag {
     pub const GRID_OFFSETS: u32 = 0x3004_000C;
     pub const SHARED_GROUPS: u32 = 0x5200_9229;
     pub const PER_FRAME_GROUPS: u32 = 0x5200_9230;
+    pub const SPECTROSCOPY_DATA: u32 = 0x5600_0020;
     pub const EXTENDED_OFFSET_TABLE: u32 = 0x7FE0_0001;
     pub const FLOAT_PIXEL_DATA: u32 = 0x7FE0_0008;
     pub const DOUBLE_PIXEL_DATA: u32 = 0x7FE0_0009;

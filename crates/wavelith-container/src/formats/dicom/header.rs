@@ -1,9 +1,10 @@
 //! The start of a file (PS3.10 section 7): the preamble and the meta group, either of which may be missing.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use flate2::read::DeflateDecoder;
-use wavelith_core::{Error, ErrorKind, Result, bail, ensure, memory};
+use wavelith_core::{Error, ErrorKind, Result, bail, ensure, error, memory};
 
 use super::dataset::DataSet;
 use super::elements::{Element, Encoding, is_vr, tag};
@@ -94,7 +95,40 @@ impl Read for Stream<'_, '_> {
 
 /// The first `limit` bytes of the deflated data set at `start`, or as many as there are.
 pub(super) fn inflate(source: &Source, start: u64, limit: u64) -> Result<Source<'static>> {
-    let mut decoder = DeflateDecoder::new(Stream { source, position: start, failure: None });
+    take(&mut DeflateDecoder::new(Stream { source, position: start, failure: None }), limit)
+}
+
+/// A deflated data set up to the end of its pixels.
+#[derive(Clone, Debug)]
+pub(super) struct Inflated {
+    pub bytes: Arc<Source<'static>>,
+    /// Why they cannot be trusted, though all are there.
+    pub fault: Option<Error>,
+}
+
+impl Inflated {
+    /// Like [`inflate`], and goes on to the stream's end mark: there is no checksum, and zeros inflate too.
+    pub fn read(source: &Source, start: u64, limit: u64) -> Result<Self> {
+        let mut decoder = DeflateDecoder::new(Stream { source, position: start, failure: None });
+        let bytes = Arc::new(take(&mut decoder, limit)?);
+        if bytes.byte_len() < limit {
+            return Ok(Self { bytes, fault: None });
+        }
+        let rest = std::io::copy(&mut decoder.by_ref().take(MAX_INFLATED_LEN), &mut std::io::sink());
+        if let Some(failure) = decoder.get_mut().failure.take() {
+            return Err(failure);
+        }
+        let cause = match rest {
+            Ok(MAX_INFLATED_LEN) => Some(format!("{MAX_INFLATED_LEN} bytes or more follow its pixels")),
+            Ok(_) => None,
+            Err(error) => Some(error.to_string()),
+        };
+        let fault = cause.map(|cause| error!(Corrupt, "the deflated DICOM data set is damaged: {cause}"));
+        Ok(Self { bytes, fault })
+    }
+}
+
+fn take(decoder: &mut DeflateDecoder<Stream>, limit: u64) -> Result<Source<'static>> {
     let mut bytes = Vec::new();
     loop {
         let wanted = (limit - bytes.len() as u64).min(INFLATED_CHUNK_LEN);

@@ -1,7 +1,7 @@
 //! One DICOM file, and its frames in whichever way they are stored.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use wavelith_core::coding::{Compression, SampleLayout};
 use wavelith_core::{Error, ErrorKind, Result, ensure, error};
@@ -9,7 +9,7 @@ use wavelith_core::{Error, ErrorKind, Result, ensure, error};
 use super::dataset::{DataSet, MAX_FRAMES};
 use super::elements::{Element, UNDEFINED_LENGTH, tag};
 use super::fragments::Fragments;
-use super::header::{Header, inflate};
+use super::header::{Header, Inflated, inflate};
 use super::samples::{self, Native};
 use crate::frames::{FrameTable, Located};
 use crate::{Metadata, Source, Tones, Wanted};
@@ -35,7 +35,7 @@ pub(super) struct Instance {
     pub frame_size: (u32, u32),
     storage: Storage,
     /// A deflated data set of several frames, from when the first is read.
-    inflated: OnceLock<Arc<Source<'static>>>,
+    inflated: OnceLock<Inflated>,
 }
 
 pub(super) fn check_frame_count(count: usize) -> Result<()> {
@@ -113,14 +113,13 @@ impl Instance {
     }
 
     /// A single frame is inflated each time, so that an open folder does not hold all its slices.
-    fn inflated(&self, source: &Source, start: u64, native: &Native) -> Result<Arc<Source<'static>>> {
+    fn inflated(&self, source: &Source, start: u64, native: &Native) -> Result<Inflated> {
         if let Some(inflated) = self.inflated.get() {
             return Ok(inflated.clone());
         }
         let pixel_data = &self.header.pixel_data;
-        let inflate =
-            || inflate(source, start, pixel_data.position + native.len().min(pixel_data.len.into()));
-        let inflated = Arc::new(inflate()?);
+        let end = pixel_data.position + native.len().min(pixel_data.len.into());
+        let inflated = Inflated::read(source, start, end)?;
         Ok(if native.frames == 1 { inflated } else { self.inflated.get_or_init(|| inflated).clone() })
     }
 
@@ -168,8 +167,9 @@ impl FrameTable for Instance {
         let located = match (&self.storage, self.header.deflated_at) {
             (Storage::Native(native), None) => native.locate(source, index)?,
             (Storage::Native(native), Some(start)) => {
-                let inflated = self.inflated(source, start, native)?;
-                native.locate(&inflated, index)?.within(&inflated)
+                let Inflated { bytes, fault } = self.inflated(source, start, native)?;
+                let located = native.locate(&bytes, index)?.within(&bytes);
+                Located { cut: fault.or(located.cut), ..located }
             }
             (Storage::Fragments(fragments), _) => fragments.locate(source, index)?,
             (Storage::Refused(error), _) => return Err(error.clone()),

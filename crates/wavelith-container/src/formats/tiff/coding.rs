@@ -9,6 +9,8 @@ use super::directory::Directory;
 use super::page::{Pixel, tag};
 use crate::Source;
 
+/// Bands of which 0 is white or black, and the three kinds of Lab.
+const PHOTOMETRICS_AS_STORED: [u32; 5] = [0, 1, 8, 9, 10];
 const PHOTOMETRIC_RGB: u32 = 2;
 const PHOTOMETRIC_YCBCR: u32 = 6;
 const LOWEST_BIT_FIRST: u32 = 2;
@@ -62,6 +64,14 @@ pub(super) fn read(
         _ if pixel.planes > 1 => DeclaredColour::NotStated,
         Some(PHOTOMETRIC_RGB) => DeclaredColour::Rgb,
         Some(PHOTOMETRIC_YCBCR) => DeclaredColour::Ycc,
+        // JPEG is taken for YCbCr or CMYK unless it is declared to be RGB, which is left as it is.
+        Some(other)
+            if PHOTOMETRICS_AS_STORED.contains(&other)
+                && compression == Compression::Jpeg
+                && pixel.samples >= 3 =>
+        {
+            DeclaredColour::Rgb
+        }
         _ => DeclaredColour::NotStated,
     };
     let mut coding =

@@ -3,24 +3,36 @@
 //! Nothing in TIFF links a level to its picture, so sizes and order must tell. A stack of pictures is
 //! stored picture by picture, or level by level: all of level 0, then all of level 1 in the same order.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
 use wavelith_core::{ErrorKind, Result, ensure};
 
-use super::page::Page;
+use super::page::{Page, Rank};
+use super::stacks;
 use crate::model::{Listed, MAX_LEVELS};
 use crate::placement::Placement;
 use crate::{Level, Series};
 
 /// How many stacks back a level looks for its pyramid, past thumbnails and labels.
 const PYRAMID_SEARCH: usize = 4;
+/// The flag of a page that says which pixels of another are valid.
+const SUBFILE_MASK: u32 = 4;
 
 /// The levels of one picture, largest first; never empty.
 pub(super) type Pyramid = Vec<Page>;
 
-pub(super) fn open(pages: Vec<Page>) -> Result<Vec<Series>> {
-    series(group(pages, is_marked_as_level)?)
+pub(super) fn open(mut pages: Vec<Page>) -> Result<Vec<Series>> {
+    for page in pages.iter_mut().filter(|page| page.subfile_type & SUBFILE_MASK != 0) {
+        page.role = Some("mask");
+    }
+    // GDAL stores overviews in the order in which they were asked for.
+    let is_overview = |page: &Page| page.is_reduced && page.rank == Rank::Other && page.pixel.is_some();
+    for overviews in pages.chunk_by_mut(|a, b| is_overview(a) && is_overview(b)).skip(1) {
+        overviews.sort_by_key(|page| Reverse(page.size));
+    }
+    stacks::of_pages(group(pages, is_marked_as_level)?)
 }
 
 /// Writers flag a level as reduced, or only tile it as they do the page above.

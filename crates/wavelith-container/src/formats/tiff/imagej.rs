@@ -9,56 +9,16 @@
 use std::sync::Arc;
 
 use wavelith_core::Result;
-use wavelith_core::coding::{Coding, Compression};
 
 use super::generic;
 use super::page::Page;
 use super::scene::{self, Scene};
+use super::stacks::Following;
 use crate::fields::{length, microns_in};
-use crate::frames::{FrameTable, Located, row_len};
 use crate::{Series, Source};
 
 pub(super) fn detect(_: &Source, page: &Page, description: &str) -> bool {
     page.number == 0 && description.starts_with("ImageJ=")
-}
-
-/// A plane that follows the strip of the first page, and has no directory.
-#[derive(Clone, Debug)]
-struct Following {
-    offset: u64,
-    len: u64,
-    coding: Coding,
-}
-
-impl Following {
-    /// The first plane, if the page is one strip of bare samples and the file has room for more.
-    fn first(source: &Source, page: &Page) -> Option<Self> {
-        let coding = &page.tiles.coding;
-        let samples =
-            coding.samples.filter(|_| coding.compression == Compression::None && page.tiles.count() == 1)?;
-        let (offset, _) = page.tiles.extent(source, 0).ok()?;
-        let len = row_len(&samples).checked_mul(samples.height.into())?;
-        source.check(offset.checked_add(len)?, len).ok()?;
-        Some(Self { offset, len, coding: coding.clone() })
-    }
-
-    fn nth(&self, plane: usize) -> Self {
-        Self { offset: self.offset.saturating_add(self.len.saturating_mul(plane as u64)), ..self.clone() }
-    }
-}
-
-impl FrameTable for Following {
-    fn count(&self) -> usize {
-        1
-    }
-
-    fn noun(&self) -> &'static str {
-        "strip"
-    }
-
-    fn locate(&self, source: &Source, _: usize) -> Result<Option<Located>> {
-        Located::at(source, self.offset, self.len, self.coding.clone()).map(Some)
-    }
 }
 
 pub(super) fn open(source: &Source, mut pages: Vec<Page>, description: &str) -> Result<Vec<Series>> {

@@ -8,10 +8,12 @@ mod geo;
 mod imagej;
 mod jpeg;
 mod ndpi;
+mod no_data;
 mod ome;
 mod page;
 mod philips;
 mod scene;
+mod stacks;
 mod tiles;
 mod tones;
 
@@ -25,6 +27,8 @@ use self::page::{Page, tag};
 use crate::{Container, Format, Series, Source};
 
 const MAX_PAGES: usize = 1 << 17;
+/// No OME-XML is shorter.
+const MIN_OME_LEN: u64 = 256;
 
 /// How one program's files differ.
 struct Vendor {
@@ -37,12 +41,13 @@ struct Vendor {
 }
 
 /// A file that is none of these is read by the rules in [`generic`].
-const VENDORS: [Vendor; 5] = [
+const VENDORS: [Vendor; 6] = [
     Vendor { name: "aperio", detect: aperio::detect, open: aperio::open, extensions: &["svs"] },
     Vendor { name: "imagej", detect: imagej::detect, open: imagej::open, extensions: &[] },
     Vendor { name: "ndpi", detect: ndpi::detect, open: ndpi::open, extensions: &["ndpi"] },
     Vendor { name: "ome", detect: ome::detect, open: ome::open, extensions: &[] },
     Vendor { name: "philips", detect: philips::detect, open: philips::open, extensions: &[] },
+    Vendor { name: "tifffile", detect: stacks::is_truncated, open: stacks::open_truncated, extensions: &[] },
 ];
 
 pub(super) fn detect(head: &[u8]) -> bool {
@@ -126,6 +131,16 @@ fn unread_xml(source: &Source, description: Values) -> Option<Error> {
     is_too_long.then(|| error!(LimitExceeded, "the OME-XML has over {MAX_BLOB_LEN} bytes"))
 }
 
+/// Whether zeros stand in place of a description as long as OME-XML, or of all but the start of some XML.
+/// Writers put that XML last, so an unfinished download lacks it.
+fn is_zeroed(source: &Source, description: Values) -> bool {
+    let is_zero = |back| description.get(source, description.count - back) == Ok(0);
+    let is_cut = |text: &str| text.is_empty() || (text.starts_with("<?xml") && !text.ends_with('>'));
+    description.count >= MIN_OME_LEN
+        && (1..=8).all(is_zero)
+        && description.text(source).is_some_and(|text| is_cut(text.trim_end()))
+}
+
 pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>> {
     let encoding = Encoding::of(head).ok_or_else(|| error!(UnknownFormat, "not a TIFF file"))?;
     ensure!(!is_vsi(head), Unsupported, "Olympus VSI files are not supported");
@@ -141,8 +156,14 @@ pub(super) fn open<'a>(source: Source<'a>, head: &[u8]) -> Result<Container<'a>>
     }
     let unread =
         first_notes.description.filter(|_| vendor.is_none()).and_then(|values| unread_xml(&source, values));
+    let is_lost = vendor.is_none()
+        && pages.len() > 1
+        && first_notes.description.is_some_and(|values| is_zeroed(&source, values));
+    let lost = || error!(Corrupt, "the description, which may list the scenes, is overwritten with zeros");
+    let damage = damage.or_else(|| is_lost.then(lost));
     let mut series = match vendor {
         Some((vendor, description)) => (vendor.open)(&source, pages, &description)?,
+        None if unread.is_some() => generic::series(generic::group(pages, generic::is_marked_as_level)?)?,
         None => generic::open(pages)?,
     };
     scene::append(&mut series, unread.map(|cause| scene::faulty(String::new(), cause)).into_iter().collect());

@@ -33,6 +33,7 @@ pub(super) mod tag {
     pub const X_RESOLUTION: u16 = 282;
     pub const Y_RESOLUTION: u16 = 283;
     pub const PLANAR_CONFIGURATION: u16 = 284;
+    pub const PAGE_NAME: u16 = 285;
     pub const RESOLUTION_UNIT: u16 = 296;
     pub const SOFTWARE: u16 = 305;
     pub const PREDICTOR: u16 = 317;
@@ -46,10 +47,14 @@ pub(super) mod tag {
     pub const YCBCR_SUBSAMPLING: u16 = 530;
     pub const IMAGE_DEPTH: u16 = 32997;
     pub const ICC_PROFILE: u16 = 34675;
+    pub const NO_DATA: u16 = 42113;
 }
 
 const PLANAR_SEPARATE: u32 = 2;
+const UNIT_INCH: u32 = 2;
 const UNIT_CENTIMETRE: u32 = 3;
+/// Inches are the default unit, and go with made-up resolutions such as 72 or 300.
+const MAX_EVERYDAY_DPI: f64 = 1200.0;
 
 /// A page's metadata. The long values stay in the file until they are asked for.
 #[derive(Clone, Debug, Default)]
@@ -73,12 +78,18 @@ pub(super) type Properties = Vec<(String, String)>;
 
 impl Notes {
     fn read(source: &Source, directory: &Directory) -> Self {
-        // Inches are the default unit, and go with made-up resolutions such as 72.
-        let is_metric = directory.number(source, tag::RESOLUTION_UNIT) == Ok(Some(UNIT_CENTIMETRE));
         let per_unit = |tag| directory.find(tag)?.ratio(source);
         let resolution = per_unit(tag::X_RESOLUTION).zip(per_unit(tag::Y_RESOLUTION)).map(<[f64; 2]>::from);
+        let is_fine = resolution.is_some_and(|both| both.iter().all(|&pixels| pixels > MAX_EVERYDAY_DPI));
+        let unit_microns = match directory.number(source, tag::RESOLUTION_UNIT) {
+            Ok(Some(UNIT_CENTIMETRE)) => Some(1e4),
+            Ok(Some(UNIT_INCH) | None) if is_fine => Some(25_400.0),
+            _ => None,
+        };
         Self {
-            microns_per_pixel: resolution.filter(|_| is_metric).map(|both| both.map(|pixels| 1e4 / pixels)),
+            microns_per_pixel: resolution
+                .zip(unit_microns)
+                .map(|(both, unit)| both.map(|pixels| unit / pixels)),
             pixel_size: resolution.map(|both| both.map(f64::recip)),
             description: directory.find(tag::DESCRIPTION),
             icc_profile: directory.find(tag::ICC_PROFILE),
@@ -155,6 +166,8 @@ pub(super) struct Page {
     pub subfile_type: u32,
     /// Whether it says that it is a smaller version of another page.
     pub is_reduced: bool,
+    /// Whether it has a description or a name of its own.
+    pub is_titled: bool,
     pub notes: Notes,
     pub software: Option<Values>,
     pub ndpi: Option<ndpi::Tags>,
@@ -181,6 +194,7 @@ impl Page {
             parts: None,
             subfile_type: flags,
             is_reduced: flags & 1 == 1,
+            is_titled: directory.find(tag::DESCRIPTION).or(directory.find(tag::PAGE_NAME)).is_some(),
             notes: Notes::read(source, directory),
             software: directory.find(tag::SOFTWARE),
             ndpi: ndpi::Tags::read(source, directory),
@@ -192,6 +206,9 @@ impl Page {
             page.tiles.coding = coding::read(source, directory, compression, pixel?, page.tiles.size)?;
             Lists::find(source, directory, &page.tiles).map_err(named)
         });
+        if let Some(values) = directory.find(tag::NO_DATA) {
+            page.tiles.set_no_data(source, &values.start_of_text(source, 64));
+        }
         page
     }
 

@@ -6,6 +6,7 @@ use wavelith_core::coding::{Coding, Compression, SampleLayout};
 use wavelith_core::{Error, Result, ensure, error};
 
 use super::directory::{Directory, Values};
+use super::no_data::NoData;
 use super::page::tag;
 use super::tones::ToneTags;
 use crate::frames::{FrameTable, Located, row_len};
@@ -13,6 +14,8 @@ use crate::{Source, Tones};
 
 /// All the tables that JPEG has room for take under 4 KiB.
 const MAX_TABLES_LEN: u64 = 1 << 20;
+/// How many absent tiles are passed over in search of one that tells how a page is coded.
+const MAX_ABSENT_SEARCH: usize = 4096;
 
 /// The tags that lead to a page's bytes.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +68,8 @@ pub(super) struct Tiles {
     /// The last strip of a plane has only the rows that are left.
     last_height: u32,
     jpeg_tables: OnceLock<Arc<[u8]>>,
+    no_data: Option<NoData>,
+    first_present: usize,
 }
 
 impl Tiles {
@@ -83,6 +88,17 @@ impl Tiles {
             planes: planes as usize,
             last_height: if tiled { size.1 } else { (picture.1 - 1) % size.1 + 1 },
             jpeg_tables: OnceLock::new(),
+            no_data: None,
+            first_present: 0,
+        }
+    }
+
+    /// Makes absent tiles of bare samples hold the value that this text gives.
+    pub fn set_no_data(&mut self, source: &Source, text: &str) {
+        self.no_data = self.coding.samples.and(self.stated).and_then(|layout| NoData::new(text, layout));
+        if self.no_data.is_some() {
+            let is_stored = |&index: &usize| !self.extent(source, index).is_ok_and(is_absent);
+            self.first_present = (0..self.count().min(MAX_ABSENT_SEARCH)).find(is_stored).unwrap_or(0);
         }
     }
 
@@ -113,6 +129,10 @@ impl Tiles {
     }
 }
 
+fn is_absent((offset, len): (u64, Option<u64>)) -> bool {
+    offset == 0 || len == Some(0)
+}
+
 fn grid(picture: (u32, u32), tile: (u32, u32)) -> (usize, usize) {
     (picture.0.div_ceil(tile.0) as usize, picture.1.div_ceil(tile.1) as usize)
 }
@@ -120,6 +140,10 @@ fn grid(picture: (u32, u32), tile: (u32, u32)) -> (usize, usize) {
 impl FrameTable for Tiles {
     fn count(&self) -> usize {
         self.shown.0.saturating_mul(self.shown.1).saturating_mul(self.planes)
+    }
+
+    fn first_present(&self) -> usize {
+        self.first_present.min(self.count())
     }
 
     fn noun(&self) -> &'static str {
@@ -142,15 +166,14 @@ impl FrameTable for Tiles {
             return Ok(None);
         }
         let (offset, len) = self.extent(source, (plane * self.stored.1 + row) * self.stored.0 + column)?;
-        if offset == 0 || len == Some(0) {
-            return Ok(None);
+        let height = if row + 1 == self.stored.1 { self.last_height } else { self.size.1 };
+        if is_absent((offset, len)) {
+            return self.no_data.as_ref().map(|no_data| no_data.locate(height)).transpose();
         }
         let mut coding = Coding { tables: self.tables(source)?, ..self.coding.clone() };
         let mut len = len.unwrap_or(u64::MAX);
         if let Some(samples) = &mut coding.samples {
-            if row + 1 == self.stored.1 {
-                samples.height = self.last_height;
-            }
+            samples.height = height;
             // Some writers give the last strip the length of a whole one, though the file ends before.
             if coding.compression == Compression::None {
                 let rows = samples.height.div_ceil(samples.subsampling[1].into());

@@ -40,6 +40,11 @@ impl ToneTags {
         }
     }
 
+    /// Whether one page's tones hold for the other too.
+    pub fn are_shared_with(&self, other: &Self) -> bool {
+        self.photometric == other.photometric && self.photometric != Some(PALETTE)
+    }
+
     fn palette(&self, source: &Source) -> Result<Lut> {
         if let Some(palette) = self.palette.get() {
             return Ok(palette.clone());

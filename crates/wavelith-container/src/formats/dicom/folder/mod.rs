@@ -1,4 +1,4 @@
-//! A folder of DICOM files. Their content tells what belongs together, and their names count for nothing.
+//! A folder of DICOM files. Their content tells what belongs together, and their names do not.
 //!
 //! Only the folder's own entries are read. The paths that a DICOMDIR lists are not followed.
 
@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use wavelith_core::coding::SampleLayout;
-use wavelith_core::{Error, ErrorKind, Result, error};
+use wavelith_core::{Error, ErrorKind, Result, ensure, error};
 
 use super::dataset::DataSet;
 use super::elements::tag;
@@ -34,6 +34,9 @@ impl Member {
     /// `None` if the entry is no DICOM picture.
     fn read(source: Source<'static>, name: &str) -> Result<Option<Self>> {
         let Some(start) = first_element(&source.read_up_to(0, SIGNATURE_LEN as u64)?) else {
+            // macOS leaves a hidden `._a.dcm` beside each file.
+            let is_named_so = name.to_ascii_lowercase().ends_with(".dcm") && !name.starts_with('.');
+            ensure!(!is_named_so, Corrupt, "its {} bytes do not start as DICOM does", source.byte_len());
             return Ok(None);
         };
         match strictly(|| Instance::read(&source, start)) {
