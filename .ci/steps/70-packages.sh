@@ -21,23 +21,27 @@ wavelith = "*"
 wavelith-cli = "*"
 wavelith-cuda = "*"
 
+# As in the workspace, so that the dependencies need not be built again.
 [profile.dev]
+opt-level = 1
 debug = false
 
 [patch.crates-io]
 EOF
+unoptimised=()
 for package in target/package/*.crate; do
   name=$(basename "$package" .crate)
   tar -xzf "$package" -C "$project"
   echo "${name%-*} = { path = \"$name\" }" >>"$project/Cargo.toml"
+  unoptimised+=(--config "profile.dev.package.${name%-*}.opt-level=0")
 done
 
 awk -v to="$project/src/bin/example" '/^```/ { inside = /^```rust/; count += inside; next }
   inside { print > (to count ".rs") }' docs/rust.md docs/session.md
 cp "$project"/wavelith-cuda-*/examples/vector_add.rs "$project/src/bin"
 cp -r "$project"/wavelith-cuda-*/kernels "$project/src"
-export CARGO_TARGET_DIR=$PWD/target/manual
-cargo build --quiet --manifest-path "$project/Cargo.toml"
+export CARGO_TARGET_DIR=$PWD/target
+cargo build --quiet "${unoptimised[@]}" --manifest-path "$project/Cargo.toml"
 for example in "$project"/src/bin/*.rs; do
   "$CARGO_TARGET_DIR/debug/$(basename "$example" .rs)"
 done

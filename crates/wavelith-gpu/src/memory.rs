@@ -215,7 +215,7 @@ impl CudaResidentBatch {
         &self.outcomes
     }
 
-    /// The batch if every image was decoded, or else the first failure, with its [`index`](Error::index).
+    /// The batch if every image was decoded, or else the first failure, with its [`index`](wavelith_core::Error::index).
     pub fn check(self) -> Result<Self> {
         check_batch(&self.outcomes).map(|()| self)
     }

@@ -41,7 +41,7 @@ impl DecodedBatch {
         &self.results
     }
 
-    /// The batch if every item was decoded, or else the first failure, with its [`index`](Error::index).
+    /// The batch if every item was decoded, or else the first failure, with its [`index`](crate::Error::index).
     pub fn check(self) -> Result<Self> {
         check_batch(&self.results).map(|()| self)
     }
