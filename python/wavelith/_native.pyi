@@ -15,6 +15,8 @@ __all__ = [
     "as_bfloat16",
     "as_copy",
     "cuda_device_count",
+    "is_url",
+    "redacted",
     "run_program",
     "scale_and_offset",
     "shape_and_dtype",
