@@ -4,10 +4,14 @@ With neither they are skipped, unless WAVELITH_TEST_GPU=1 makes that a failure.
 """
 
 import os
+import signal
 
 import pytest
 import wavelith
 from common import SIMULATED
+
+# A shell starts its background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_report_header():

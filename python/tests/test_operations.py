@@ -62,6 +62,11 @@ def test_palette_indices_are_never_mixed(decoder):
     same(decoder.decode(saved(image, "TIFF"), resize=(20, 13)), np.asarray(image.resize((20, 13))))
 
 
+def test_cielab_is_not_taken_for_rgb():
+    with pytest.raises(wavelith.DecodeError, match="CIELab"):
+        wavelith.imread(saved(Image.new("LAB", (4, 4)), "TIFF"), channels="rgb")
+
+
 def test_a_thumbnail_mixes_no_indices(decoder):
     palette = FIXTURES / "j2k/palette.jp2"
     thumbnail = wavelith.open(palette).thumbnail((6, 6), decoder=decoder).numpy()

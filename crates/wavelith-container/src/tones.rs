@@ -46,4 +46,6 @@ pub struct Tones {
     pub palette: Option<Lut>,
     /// Whether the first four channels are inks.
     pub is_cmyk: bool,
+    /// Whether the first three channels are CIELab.
+    pub is_lab: bool,
 }

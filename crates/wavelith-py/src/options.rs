@@ -15,20 +15,30 @@ const SAMPLE_TYPES: [SampleType; 12] = {
     [U8, I8, U16, I16, U32, I32, F16, BF16, F32, U64, I64, F64]
 };
 
-fn find_sample_type(given: &str, is_it: impl Fn(SampleType) -> bool) -> PyResult<SampleType> {
-    SAMPLE_TYPES.into_iter().find(|&sample| is_it(sample)).ok_or_else(|| {
-        let names = SAMPLE_TYPES.map(SampleType::name).join(", ");
-        PyTypeError::new_err(format!("the dtype must be one of {names}, not {given}"))
+fn find_sample_type(
+    among: &[SampleType],
+    given: &str,
+    is_it: impl Fn(SampleType) -> bool,
+) -> PyResult<SampleType> {
+    among.iter().copied().find(|&sample| is_it(sample)).ok_or_else(|| {
+        let names: Vec<_> = among.iter().map(|sample| sample.name()).collect();
+        PyTypeError::new_err(format!("the dtype must be one of {}, not {given}", names.join(", ")))
     })
 }
 
 pub fn sample_type(name: &str) -> PyResult<SampleType> {
-    find_sample_type(name, |sample| sample.name() == name)
+    find_sample_type(&SAMPLE_TYPES, name, |sample| sample.name() == name)
+}
+
+/// Samples of 64 bits are only read, and nothing converts to them.
+fn narrow_sample_type(name: &str) -> PyResult<SampleType> {
+    let narrow = &SAMPLE_TYPES[..SAMPLE_TYPES.partition_point(|sample| sample.size() <= 4)];
+    find_sample_type(narrow, name, |sample| sample.name() == name)
 }
 
 pub fn sample_type_of_tensor(given: DataType) -> PyResult<SampleType> {
     let name = format!("{} bits of DLPack type {}", given.bits, given.code);
-    find_sample_type(&name, |sample| data_type(sample) == given)
+    find_sample_type(&SAMPLE_TYPES, &name, |sample| data_type(sample) == given)
 }
 
 /// The one scale and offset that give `(sample * scale + offset - mean) / std`.
@@ -85,7 +95,7 @@ impl Settings {
             _ => Colour::Auto,
         };
         options.order = if self.channels_first { ChannelOrder::First } else { ChannelOrder::Last };
-        options.sample_type = self.dtype.as_deref().map(sample_type).transpose()?;
+        options.sample_type = self.dtype.as_deref().map(narrow_sample_type).transpose()?;
         (options.scale, options.offset) = (self.scale, self.offset);
         options.voi = self.voi.map(|numbers| match numbers[..] {
             [centre, width] => Voi::Window(centre, width),

@@ -47,6 +47,25 @@ impl<I: Iterator<Item = u8>> HeaderBits<I> {
         self.buffer >> self.count & 1 != 0
     }
 
+    /// Counts zeros, up to `most`. If there are fewer, the one that ends them is read too.
+    #[inline(always)]
+    pub fn zeros(&mut self, most: u32) -> u32 {
+        let mut left = most;
+        while left > 0 {
+            if self.count == 0 {
+                self.load();
+            }
+            let (run, room) = ((self.buffer << (64 - self.count)).leading_zeros(), self.count.min(left));
+            if run < room {
+                self.count -= run + 1;
+                return most - left + run;
+            }
+            self.count -= room;
+            left -= room;
+        }
+        most
+    }
+
     /// The header's length, unless it ran past the end. A header never ends on 0xFF.
     pub fn finish(mut self) -> Option<usize> {
         if self.after_ff {

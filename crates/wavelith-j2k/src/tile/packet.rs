@@ -86,6 +86,7 @@ pub struct PacketTables {
 }
 
 /// Adds `count` default entries.
+#[inline]
 pub fn grow<T: Clone + Default>(table: &mut Vec<T>, count: usize) -> Result<()> {
     memory::reserve(table, count)?;
     table.resize(table.len() + count, T::default());

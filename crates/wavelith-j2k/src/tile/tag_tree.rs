@@ -33,7 +33,7 @@ impl TagTree {
 
     /// The value of leaf `(x, y)` if it is below `threshold`, reading only the bits that this takes.
     /// `nodes` are exactly the tree's.
-    #[inline]
+    #[inline(always)]
     pub fn value_below(
         self,
         threshold: u16,
@@ -55,12 +55,12 @@ impl TagTree {
             let [width, height] = self.size(level);
             let node = &mut nodes[first + (y >> level) as usize * width + (x >> level) as usize];
             node.bound = node.bound.max(bound);
-            while !node.is_exact {
+            if !node.is_exact {
+                node.bound += bits.zeros(threshold.saturating_sub(node.bound).into()) as u16;
                 if node.bound >= threshold {
                     return None;
                 }
-                node.is_exact = bits.flag();
-                node.bound += u16::from(!node.is_exact);
+                node.is_exact = true;
             }
             (bound, first) = (node.bound, first + width * height);
         }

@@ -68,7 +68,8 @@ impl Light {
         let is_old = profile.version() < ProfileVersion::V4_0;
         match (profile.rendering_intent, profile.media_white_point) {
             (RenderingIntent::Perceptual | RenderingIntent::Saturation, _) => {
-                Self::Black((!is_old && !profile.is_matrix_shaper()).then_some(Self::REFERENCE_BLACK))
+                let has_table = table_of(profile).is_some() && !profile.is_matrix_shaper();
+                Self::Black((!is_old && has_table).then_some(Self::REFERENCE_BLACK))
             }
             (RenderingIntent::AbsoluteColorimetric, Some(white))
                 if !(is_old && profile.profile_class == ProfileClass::DisplayDevice) =>

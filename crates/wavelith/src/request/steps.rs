@@ -323,7 +323,7 @@ impl<'b> Builder<'b> {
     fn add_channels(&mut self, wanted: Channels, is_cmyk: bool) -> Result<()> {
         let count = self.channels;
         ensure!(
-            self.info.colour_space != ColourSpace::Lab,
+            self.info.colour_space != ColourSpace::Lab && !self.tones.is_lab,
             Unsupported,
             "CIELab is not converted to RGB or gray"
         );

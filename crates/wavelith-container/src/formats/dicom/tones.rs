@@ -275,6 +275,7 @@ impl StoredTones {
                 .then(|| set.palette.read(is_signed, read))
                 .transpose()?,
             is_cmyk: photometric == Some("CMYK"),
+            is_lab: false,
         })
     }
 }

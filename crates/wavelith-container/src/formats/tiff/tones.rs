@@ -62,6 +62,8 @@ impl ToneTags {
             is_inverted: self.photometric == Some(WHITE_IS_ZERO),
             palette: (self.photometric == Some(PALETTE)).then(|| self.palette(source)).transpose()?,
             is_cmyk: self.photometric == Some(SEPARATED) && self.has_cmyk_inks,
+            // CIELab, and its encodings by the ICC and the ITU.
+            is_lab: matches!(self.photometric, Some(8..=10)),
             ..Tones::default()
         })
     }
