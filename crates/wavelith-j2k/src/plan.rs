@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 use wavelith_core::outcome::FirstFailure;
 use wavelith_core::output::{Declared, Output};
@@ -9,6 +10,7 @@ use wavelith_core::pixels::Compose;
 use wavelith_core::stored::{Excerpt, Stored};
 use wavelith_core::{DecodeOptions, Result, memory};
 
+use crate::cpu::prefetch;
 use crate::picture::Picture;
 use crate::syntax::{Boxes, MainHeader, Size, TileParts};
 use crate::tile::{Origin, Request};
@@ -16,6 +18,9 @@ use crate::{Component, Piece, Rect, Tile};
 
 /// Files from this size on have their tiles planned in parallel.
 const PARALLEL_BYTES: usize = 1 << 20;
+/// Each packet header tells where the next one is, so their cache misses would come one after another. A small
+/// file that is wanted whole is fetched at once instead.
+const MAX_PREFETCHED_BYTES: usize = 64 << 10;
 /// Damaged tiles that get a warning of their own.
 const MAX_WARNINGS: usize = 8;
 
@@ -34,6 +39,9 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Parses the headers and packets of a JP2 or JPH file, or of a bare codestream.
     pub fn new(bytes: Cow<'a, [u8]>, options: &DecodeOptions, declared: Declared) -> Result<Self> {
+        if bytes.len() <= MAX_PREFETCHED_BYTES && options.region.is_none() && options.reduce == 0 {
+            dispatch!(Level::new(), simd => prefetch(simd, &bytes, 0, bytes.len()));
+        }
         let boxes = Boxes::parse(&bytes)?;
         let file = &bytes[..boxes.codestream_end(&mut &*bytes)];
         let main = MainHeader::parse(file, boxes.codestream.start)?;

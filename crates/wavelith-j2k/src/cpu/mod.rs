@@ -19,6 +19,7 @@ mod synthesis;
 use fearless_simd::{Level, Simd, dispatch};
 use wavelith_core::Result;
 
+pub(crate) use self::simd::prefetch;
 use crate::Plan;
 
 const _: () = assert!(cfg!(target_endian = "little"), "vectors of bytes are read as little-endian words");

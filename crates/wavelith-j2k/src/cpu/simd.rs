@@ -68,7 +68,7 @@ pub(super) fn preceding<S: Simd, V: SimdBase<S>>(earlier: V, vector: V) -> V {
 
 /// Starts to bring `len` elements from `at` into the cache. They need not lie in `slice`.
 #[inline(always)]
-pub(super) fn prefetch<S: Simd, T>(simd: S, slice: &[T], at: usize, len: usize) {
+pub(crate) fn prefetch<S: Simd, T>(simd: S, slice: &[T], at: usize, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse2) = simd.level().as_sse2() {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};

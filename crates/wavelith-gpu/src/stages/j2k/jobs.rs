@@ -9,6 +9,10 @@ use super::shared::blocks::{Job, LENIENT, REVERSIBLE, SEGMENT_HEADER};
 use super::shared::wavelet::Input;
 use super::tables::{Table, Tables};
 use super::{Place, Share};
+use crate::pipeline::copy::copy_past_cache;
+
+/// Fewer bytes than this do not repay the fence of [`copy_past_cache`].
+const LONG_RUN: usize = 1024;
 
 /// A band's coefficients in scratch memory. Columns that are multiples of 4 are aligned to 16 bytes.
 #[derive(Clone, Copy, Debug)]
@@ -125,7 +129,12 @@ struct Gatherer<'f> {
 
 impl Gatherer<'_> {
     fn flush(&mut self, payload: &mut Table<u8>) {
-        payload.extend(&self.file[std::mem::take(&mut self.pending)]);
+        let run = &self.file[std::mem::take(&mut self.pending)];
+        match payload.take(run.len()) {
+            Some(to) if run.len() >= LONG_RUN => copy_past_cache(to, run),
+            Some(to) => to.copy_from_slice(run),
+            None => {}
+        }
     }
 
     /// Joins a block's pieces; if `has_lengths`, with each segment's length before it. Returns their place.
