@@ -28,4 +28,4 @@ pub use info::info;
 pub use plan::Plan;
 pub use rect::{Orientation, Rect};
 pub use syntax::{BlockStyle, Component, recognises};
-pub use tile::{Band, Block, Level, Piece, Tile, TileComponent};
+pub use tile::{Band, Block, Level, Piece, Shape, Tile, TileComponent};

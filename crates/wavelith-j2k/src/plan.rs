@@ -90,7 +90,11 @@ impl<'a> Plan<'a> {
             let results: Vec<_> = (0..tile_count).into_par_iter().map(unless_later).collect();
             results.into_iter().flatten().collect::<Result<_>>()?
         } else {
-            (0..tile_count).map(plan_tile).collect::<Result<_>>()?
+            let mut tiles = Vec::with_capacity(tile_count);
+            for at in 0..tile_count {
+                tiles.push(plan_tile(at)?);
+            }
+            tiles
         };
 
         let mut damage = tiles.iter().filter_map(Tile::damage);

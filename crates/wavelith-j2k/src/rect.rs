@@ -53,6 +53,7 @@ impl Rect {
 
     /// The part of one band that is interleaved into this rectangle: low-pass samples at even
     /// coordinates, high-pass ones at odd (equation B-15).
+    #[inline]
     pub fn band(self, orientation: Orientation) -> Self {
         let high = orientation.is_high();
         self.map(|axis, at| if high[axis] { at / 2 } else { at.div_ceil(2) })

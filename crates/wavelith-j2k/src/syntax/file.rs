@@ -14,6 +14,46 @@ const LONGEST_READ: usize = 32 << 10;
 /// A jump of up to this many bytes counts as going straight on.
 const SHORT_JUMP: usize = 256;
 
+/// Bytes that are taken from the front.
+pub trait Bytes {
+    fn next(&mut self) -> Option<u8>;
+
+    /// The next eight as a big-endian number, if they are there and looking costs nothing.
+    fn peek(&self) -> Option<u64> {
+        None
+    }
+
+    /// Takes some of those that [`Self::peek`] has shown.
+    fn advance(&mut self, _len: usize) {}
+}
+
+impl Bytes for &[u8] {
+    #[inline(always)]
+    fn next(&mut self) -> Option<u8> {
+        self.split_off_first().copied()
+    }
+
+    #[inline(always)]
+    fn peek(&self) -> Option<u64> {
+        self.first_chunk().copied().map(u64::from_be_bytes)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, len: usize) {
+        *self = &self[len..];
+    }
+}
+
+/// Bytes that may each cost a read.
+struct OneByOne<I>(I);
+
+impl<I: Iterator<Item = u8>> Bytes for OneByOne<I> {
+    #[inline(always)]
+    fn next(&mut self) -> Option<u8> {
+        self.0.next()
+    }
+}
+
 /// A JP2 file or a bare codestream.
 pub trait File {
     fn byte_len(&self) -> usize;
@@ -22,7 +62,7 @@ pub trait File {
     fn at(&mut self, start: usize, len: usize) -> &[u8];
 
     /// The bytes of a range that lies in the file.
-    fn each(&mut self, range: Range<usize>) -> impl Iterator<Item = u8>;
+    fn each(&mut self, range: Range<usize>) -> impl Bytes;
 
     /// The two bytes at `start`, if they lie before `end`.
     #[inline]
@@ -69,8 +109,8 @@ impl File for &[u8] {
     }
 
     #[inline]
-    fn each(&mut self, range: Range<usize>) -> impl Iterator<Item = u8> {
-        self[range].iter().copied()
+    fn each(&mut self, range: Range<usize>) -> impl Bytes {
+        &self[range]
     }
 }
 
@@ -126,7 +166,7 @@ impl File for Cursor<'_> {
     }
 
     #[inline]
-    fn each(&mut self, range: Range<usize>) -> impl Iterator<Item = u8> {
-        range.map_while(|at| self.at(at, 1).first().copied())
+    fn each(&mut self, range: Range<usize>) -> impl Bytes {
+        OneByOne(range.map_while(|at| self.at(at, 1).first().copied()))
     }
 }

@@ -14,7 +14,7 @@ pub use boxes::{Boxes, recognises};
 pub use channels::Channel;
 pub use codestream::{MainHeader, TilePart, TileParts, claimed_count};
 pub use coding::{BlockStyle, Coding, ComponentCoding, Order, Progression};
-pub use file::{Cursor, File};
+pub use file::{Bytes, Cursor, File};
 pub use lengths::{ListedPart, append_listed_packets};
 pub use markers::{EPH, SOP};
 pub use size::{Component, Size};

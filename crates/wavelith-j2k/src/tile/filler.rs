@@ -29,7 +29,7 @@ pub struct Filler<'f> {
 }
 
 impl Sink for Filler<'_> {
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, target: Target, gain: Gain) -> Result<()> {
         if target.in_plan == NONE { Ok(()) } else { self.add(target.in_plan, gain) }
     }
@@ -45,7 +45,7 @@ impl<'f> Filler<'f> {
     }
 
     /// Gives one of the tile's blocks what a packet has for it.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, block: u32, gain: Gain) -> Result<()> {
         let Gain { start, planes, contribution: Contribution { role, len, passes } } = gain;
         ensure!(

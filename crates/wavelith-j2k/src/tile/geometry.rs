@@ -6,7 +6,7 @@ use wavelith_core::{Result, ensure, memory};
 
 use super::Request;
 use super::packet::PrecinctId;
-use super::tables::{Band, Block, Level, NONE, Tile, TileComponent};
+use super::tables::{Band, Block, Level, NONE, Shape, Tile, TileComponent};
 use crate::limits::{Allowances, MAX_PLANES};
 use crate::syntax::{Coding, ComponentCoding};
 use crate::{BlockStyle, Component, Orientation, Rect};
@@ -52,6 +52,8 @@ pub struct Geometry {
     /// Each component's part of `resolutions`.
     pub components: Vec<Range<usize>>,
     pub precincts: usize,
+    /// Changes with each new layout, so that what follows from one can be kept for the tiles that share it.
+    pub edition: u64,
 }
 
 impl Resolution {
@@ -83,7 +85,7 @@ impl Geometry {
         allowances: &mut Allowances,
     ) -> Result<Tile> {
         let (size, reduce) = (&request.main.size, request.options.reduce);
-        (self.rect, self.precincts) = (size.tile(index), 0);
+        (self.rect, self.precincts, self.edition) = (size.tile(index), 0, self.edition + 1);
         self.resolutions.clear();
         self.components.clear();
         if coding.transforms_colour {
@@ -92,13 +94,13 @@ impl Geometry {
             ensure!(alike, Corrupt, "the components of the colour transform differ in sampling or wavelet");
         }
 
-        let mut tile = Tile { index, transforms_colour: coding.transforms_colour, ..Tile::default() };
+        let mut shape = Shape { transforms_colour: coding.transforms_colour, ..Shape::default() };
         let (count, levels) =
             (coding.components.len(), coding.components.iter().map(|c| usize::from(c.levels)).sum::<usize>());
         allowances.resolutions.spend((count + levels) as u64)?;
-        memory::reserve(&mut tile.components, count)?;
-        memory::reserve(&mut tile.levels, levels)?;
-        memory::reserve(&mut tile.bands, count + 3 * levels)?;
+        memory::reserve(&mut shape.components, count)?;
+        memory::reserve(&mut shape.levels, levels)?;
+        memory::reserve(&mut shape.bands, count + 3 * levels)?;
         for ((&component, coding), &window) in
             size.components.iter().zip(&coding.components).zip(request.windows)
         {
@@ -111,38 +113,39 @@ impl Geometry {
             let whole = self.rect.subsampled(component.step);
             let rect = whole.reduced(reduce).intersection(window);
             let (first_level, first_band, first_resolution) =
-                (tile.levels.len(), tile.bands.len(), self.resolutions.len());
+                (shape.levels.len(), shape.bands.len(), self.resolutions.len());
             let layout = ComponentLayout { component, coding, whole };
             layout.add_resolutions(self, allowances)?;
             layout.add_bands(
                 rect,
                 levels - reduce,
                 &mut self.resolutions[first_resolution..],
-                &mut tile,
+                &mut shape,
                 allowances,
             )?;
             self.components.push(first_resolution..self.resolutions.len());
-            tile.components.push(TileComponent {
+            shape.components.push(TileComponent {
                 reversible: coding.reversible,
                 rect,
                 place: [rect.x0 - window.x0, rect.y0 - window.y0],
-                levels: first_level..tile.levels.len(),
-                bands: first_band..tile.bands.len(),
+                levels: first_level..shape.levels.len(),
+                bands: first_band..shape.bands.len(),
             });
         }
-        self.add_blocks(&mut tile, coding)?;
-        Ok(tile)
+        let blocks = Self::empty_blocks(&shape, coding)?;
+        Ok(Tile { index, shape: shape.into(), blocks, pieces: Vec::new(), damage: None, doubt: None })
     }
 
-    fn add_blocks(&self, tile: &mut Tile, coding: &Coding) -> Result<()> {
-        memory::reserve(&mut tile.blocks, tile.bands.last().map_or(0, |band| band.blocks.end))?;
-        for (component, coding) in tile.components.iter().zip(&coding.components) {
-            for (index, band) in tile.bands[component.bands.clone()].iter().enumerate() {
+    fn empty_blocks(shape: &Shape, coding: &Coding) -> Result<Vec<Block>> {
+        let mut blocks = Vec::new();
+        memory::reserve(&mut blocks, shape.bands.last().map_or(0, |band| band.blocks.end))?;
+        for (component, coding) in shape.components.iter().zip(&coding.components) {
+            for (index, band) in shape.bands[component.bands.clone()].iter().enumerate() {
                 let log_size = log_block_size(coding, index.div_ceil(3) as u8);
                 for (x, y) in band.rect.cells(log_size).points() {
                     let rect = Rect::at(x, y).samples(log_size).intersection(band.rect);
                     let (x, y, width, height) = (rect.x0, rect.y0, rect.width() as u16, rect.height() as u16);
-                    tile.blocks.push(Block {
+                    blocks.push(Block {
                         x,
                         y,
                         width,
@@ -156,7 +159,7 @@ impl Geometry {
                 }
             }
         }
-        Ok(())
+        Ok(blocks)
     }
 }
 
@@ -235,7 +238,7 @@ impl ComponentLayout<'_> {
         mut wanted: Rect,
         top: u8,
         resolutions: &mut [Resolution],
-        tile: &mut Tile,
+        shape: &mut Shape,
         allowances: &mut Allowances,
     ) -> Result<()> {
         let coding = self.coding;
@@ -252,14 +255,15 @@ impl ComponentLayout<'_> {
         for ((index, resolution), needed) in (0..=top).zip(resolutions).zip(needed) {
             resolution.is_wanted = true;
             if index > 0 {
-                tile.levels
+                shape
+                    .levels
                     .push(Level { rect: needed, gain: synthesis_gain(needed, Orientation::LL) as f32 });
             }
             let (whole, log_block) = (self.rect(index), log_block_size(coding, index));
             for (grid, &orientation) in resolution.bands.iter_mut().zip(orientations(index)) {
                 let quantiser = coding.quantiser(band_index)?;
                 band_index += 1;
-                let first_block = tile.bands.last().map_or(0, |band| band.blocks.end);
+                let first_block = shape.bands.last().map_or(0, |band| band.blocks.end);
                 grid.wanted = part(needed, orientation).cells(log_block);
                 (grid.first_block, grid.planes) =
                     (first_block as u32, quantiser.planes + u32::from(coding.roi_shift));
@@ -269,7 +273,7 @@ impl ComponentLayout<'_> {
                 let range = i32::from(self.component.bits) + (orientation as u8).count_ones() as i32;
                 let power = f64::from_bits(((1023 + range - quantiser.exponent - 1) as u64) << 52);
                 let gain = if index == 0 { 1.0 } else { synthesis_gain(needed, orientation) };
-                tile.bands.push(Band {
+                shape.bands.push(Band {
                     rect: grid.wanted.samples(log_block).intersection(part(whole, orientation)),
                     orientation,
                     style: coding.style,

@@ -5,6 +5,7 @@ mod filler;
 mod geometry;
 mod index;
 mod packet;
+mod precincts;
 mod progression;
 mod segments;
 mod tables;
@@ -17,9 +18,10 @@ use wavelith_core::{DecodeOptions, Error, ErrorKind, Result, ensure, error};
 use self::filler::{Filled, Filler};
 use self::geometry::Geometry;
 pub use self::index::{Indexed, PacketIndex};
-use self::packet::{PacketReader, PacketTables, Sink};
+use self::packet::{PacketReader, Sink};
+use self::precincts::PacketTables;
 use self::progression::Sequence;
-pub use self::tables::{Band, Block, Level, Piece, Tile, TileComponent};
+pub use self::tables::{Band, Block, Level, Piece, Shape, Tile, TileComponent};
 use crate::Rect;
 use crate::limits::Allowances;
 use crate::syntax::{Coding, File, MainHeader, TilePart, TileParts, claimed_count};
@@ -166,7 +168,7 @@ impl Request<'_> {
         }
         scratch.template = None;
         let tile = scratch.geometry.lay_out(self, index, coding, &mut allowances)?;
-        if is_reusable && tile.blocks.len() + tile.bands.len() + main_header.len() <= MAX_KEPT_ENTRIES {
+        if is_reusable && tile.blocks.len() + tile.bands().len() + main_header.len() <= MAX_KEPT_ENTRIES {
             let (main_header, windows) = (main_header.to_vec(), windows.to_vec());
             scratch.template = Some(Template { main_header, windows, reduce, tile: tile.clone() });
         }

@@ -2,21 +2,17 @@
 
 use std::ops::Range;
 
-use wavelith_core::{Result, bail, ensure, error, memory};
+use wavelith_core::{Result, ensure, memory};
 
-use super::bits::HeaderBits;
-use super::geometry::{Geometry, Resolution};
+use super::geometry::Geometry;
+use super::precincts::{PacketTables, Pending};
 use super::progression::Packets;
-use super::segments::{Contribution, Passes};
-use super::tables::NONE;
-use super::tag_tree::{Node, TagTree};
+use super::segments::Contribution;
 use crate::limits::{Allowance, Allowances};
 use crate::syntax::{EPH, File, SOP, TilePart};
 
 /// Bytes in an SOP marker and its segment.
 const SOP_LEN: usize = 6;
-/// More missing planes than any band can have, with the largest ROI shift.
-const MAX_ZERO_PLANES: u16 = 300;
 
 #[derive(Clone, Copy)]
 pub struct PrecinctId {
@@ -54,37 +50,6 @@ pub trait Sink {
     fn take(&mut self, target: Target, gain: Gain) -> Result<()>;
 }
 
-#[derive(Clone, Copy, Default)]
-struct Precinct {
-    layers_read: u16,
-    /// Where its blocks' states and its trees start, once it has had a packet that is not empty.
-    tables: Option<(u32, u32)>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct BlockState {
-    passes: Passes,
-    /// As in [`Gain`].
-    planes: i16,
-}
-
-/// A contribution whose bytes are still to come.
-#[derive(Clone, Copy)]
-struct Pending {
-    target: Target,
-    planes: i16,
-    contribution: Contribution,
-}
-
-/// The state of a tile's packet headers.
-#[derive(Default)]
-pub struct PacketTables {
-    precincts: Vec<Precinct>,
-    states: Vec<BlockState>,
-    nodes: Vec<Node>,
-    pending: Vec<Pending>,
-}
-
 /// Adds `count` default entries.
 #[inline]
 pub fn grow<T: Clone + Default>(table: &mut Vec<T>, count: usize) -> Result<()> {
@@ -116,10 +81,7 @@ impl<'r, F: File, S: Sink> PacketReader<'r, F, S> {
         tables: &'r mut PacketTables,
         allowances: Allowances,
     ) -> Result<Self> {
-        tables.precincts.clear();
-        tables.states.clear();
-        tables.nodes.clear();
-        grow(&mut tables.precincts, geometry.precincts)?;
+        tables.begin(geometry)?;
         Ok(Self { file, sink, body: 0..0, later: &[], packed: None, geometry, tables, allowances, reach: 0 })
     }
 
@@ -150,7 +112,7 @@ impl<F: File, S: Sink> Packets for PacketReader<'_, F, S> {
     }
 
     fn has_read(&self, id: PrecinctId, layer: u16) -> bool {
-        layer < self.tables.precincts[id.precinct as usize].layers_read
+        layer < self.tables.layers_read[id.precinct as usize]
     }
 
     /// A packet never spans two tile-parts.
@@ -169,8 +131,7 @@ impl<F: File, S: Sink> Packets for PacketReader<'_, F, S> {
         self.skip(SOP, SOP_LEN);
         let resolution = &self.geometry.resolutions[id.resolution as usize];
         if let Some(packed) = &mut self.packed {
-            let len =
-                self.tables.read_header(id, resolution, packed.iter().copied(), &mut self.allowances)?;
+            let len = self.tables.read_header(id, resolution, *packed, &mut self.allowances)?;
             *packed = packed[len..].strip_prefix(&EPH.to_be_bytes()).unwrap_or(&packed[len..]);
         } else {
             let bytes = self.file.each(self.body.clone());
@@ -190,90 +151,6 @@ impl<F: File, S: Sink> Packets for PacketReader<'_, F, S> {
             self.body.start += len;
         }
         self.reach = self.reach.max(self.body.start);
-        Ok(())
-    }
-}
-
-impl PacketTables {
-    pub fn len(&self) -> usize {
-        self.states.len()
-    }
-
-    /// Lists what the header at the start of `bytes` announces, and returns its length.
-    fn read_header(
-        &mut self,
-        id: PrecinctId,
-        resolution: &Resolution,
-        bytes: impl Iterator<Item = u8>,
-        allowances: &mut Allowances,
-    ) -> Result<usize> {
-        let mut bits = HeaderBits::new(bytes);
-        let read = self.read_blocks(id, resolution, &mut bits, allowances);
-        let len = bits.finish().ok_or_else(|| error!(Truncated, "the data ends inside a packet header"))?;
-        read.map(|()| len)
-    }
-
-    fn read_blocks(
-        &mut self,
-        id: PrecinctId,
-        resolution: &Resolution,
-        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
-        allowances: &mut Allowances,
-    ) -> Result<()> {
-        let Self { precincts, states, nodes, pending } = self;
-        pending.clear();
-        let precinct = &mut precincts[id.precinct as usize];
-        precinct.layers_read += 1;
-        let layers = precinct.layers_read;
-        if !bits.flag() {
-            return Ok(());
-        }
-        let reach = resolution.blocks_of(id.cell);
-        let is_new = precinct.tables.is_none();
-        let (first_state, mut first_node) =
-            *precinct.tables.get_or_insert((states.len() as u32, nodes.len() as u32));
-        let mut next_block = 0;
-
-        for band in &resolution.bands {
-            let cells = band.cells.intersection(reach);
-            if cells.is_empty() {
-                continue;
-            }
-            allowances.visits.spend(cells.area())?;
-            let tree = TagTree::new(cells.width(), cells.height());
-            let node_count = tree.node_count();
-            if is_new {
-                allowances.block_states.spend(cells.area())?;
-                grow(states, cells.area() as usize)?;
-                grow(nodes, 2 * node_count)?;
-            }
-            let (inclusion, zero_planes) =
-                nodes[first_node as usize..][..2 * node_count].split_at_mut(node_count);
-            first_node += 2 * node_count as u32;
-            for y in cells.y0..cells.y1 {
-                for x in cells.x0..cells.x1 {
-                    let (in_precinct, leaf) = (next_block, [x - cells.x0, y - cells.y0]);
-                    next_block += 1;
-                    let state = &mut states[(first_state + in_precinct) as usize];
-                    if state.passes.any() {
-                        if !bits.flag() {
-                            continue;
-                        }
-                    } else if tree.value_below(layers, leaf, inclusion, bits).is_none() {
-                        continue;
-                    } else if let Some(zeros) = tree.value_below(MAX_ZERO_PLANES, leaf, zero_planes, bits) {
-                        state.planes = band.planes as i16 - zeros as i16;
-                    } else {
-                        bail!(Corrupt, "a code-block skips more bit planes than its band has");
-                    }
-                    let in_plan = band.wanted.index_of(x, y).map_or(NONE, |offset| band.first_block + offset);
-                    let (target, planes) = (Target { in_precinct, in_plan }, state.planes);
-                    state.passes.read(resolution.style, bits, |contribution| {
-                        pending.push(Pending { target, planes, contribution })
-                    })?;
-                }
-            }
-        }
         Ok(())
     }
 }

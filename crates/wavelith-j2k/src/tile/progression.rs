@@ -36,7 +36,11 @@ pub trait Packets {
 
 /// The precincts of one progression, in its order.
 #[derive(Default)]
-pub struct Sequence(Vec<Entry>);
+pub struct Sequence {
+    entries: Vec<Entry>,
+    /// The [edition](Geometry::edition) of the geometry, if they are all of its precincts in its one order.
+    edition: Option<u64>,
+}
 
 impl Sequence {
     /// Reads packets until none is wanted or the data ends. Returns whether it got all that are wanted.
@@ -57,16 +61,21 @@ impl Sequence {
             components: 0..u16::MAX,
         }];
         for progression in if coding.progressions.is_empty() { &whole[..] } else { &coding.progressions } {
-            self.arrange(geometry, most as u8, progression)?;
+            let edition = coding.progressions.is_empty().then_some(geometry.edition);
+            if edition.is_none() || self.edition != edition {
+                self.edition = None;
+                self.arrange(geometry, most as u8, progression)?;
+                self.edition = edition;
+            }
             // Sorting a precinct takes about as long as several visits.
-            reader.visits().spend((geometry.components.len() * most + 4 * self.0.len()) as u64)?;
+            reader.visits().spend((geometry.components.len() * most + 4 * self.entries.len()) as u64)?;
             // The precincts inside the loop over layers.
             let together = |a: &Entry, b: &Entry| match progression.order {
                 Order::Lrcp => true,
                 Order::Rlcp => a.resolution == b.resolution,
                 _ => false,
             };
-            for group in self.0.chunk_by(together) {
+            for group in self.entries.chunk_by(together) {
                 for layer in 0..progression.layers.min(coding.layers) {
                     reader.visits().spend(group.len() as u64)?;
                     for entry in group {
@@ -87,8 +96,8 @@ impl Sequence {
 
     /// No component has more than `most` resolutions.
     fn arrange(&mut self, geometry: &Geometry, most: u8, progression: &Progression) -> Result<()> {
-        self.0.clear();
-        memory::reserve(&mut self.0, geometry.precincts)?;
+        self.entries.clear();
+        memory::reserve(&mut self.entries, geometry.precincts)?;
         let components =
             (0..).zip(&geometry.components).filter(|(index, _)| progression.components.contains(index));
         for resolution in progression.resolutions.start..progression.resolutions.end.min(most) {
@@ -102,20 +111,20 @@ impl Sequence {
                 for ((x, y), precinct) in grid.precincts.points().zip(grid.first_precinct as u32..) {
                     let point = (point(y, 1, geometry.rect.y0), point(x, 0, geometry.rect.x0));
                     let id = PrecinctId { precinct, resolution: index as u32, cell: [x, y] };
-                    self.0.push(Entry { id, resolution, component, point });
+                    self.entries.push(Entry { id, resolution, component, point });
                 }
             }
         }
         match progression.order {
             Order::Lrcp | Order::Rlcp => {}
             Order::Rpcl => {
-                self.0.sort_unstable_by_key(|entry| (entry.resolution, entry.point, entry.component))
+                self.entries.sort_unstable_by_key(|entry| (entry.resolution, entry.point, entry.component))
             }
             Order::Pcrl => {
-                self.0.sort_unstable_by_key(|entry| (entry.point, entry.component, entry.resolution))
+                self.entries.sort_unstable_by_key(|entry| (entry.point, entry.component, entry.resolution))
             }
             Order::Cprl => {
-                self.0.sort_unstable_by_key(|entry| (entry.component, entry.point, entry.resolution))
+                self.entries.sort_unstable_by_key(|entry| (entry.component, entry.point, entry.resolution))
             }
         }
         Ok(())

@@ -5,10 +5,12 @@ use wavelith_core::{Result, ensure};
 
 use super::bits::HeaderBits;
 use crate::BlockStyle;
+use crate::syntax::Bytes;
 use crate::tables::mq::PASSES_BEFORE_RAW;
 
 /// The value of Lblock before any increment.
 const FIRST_LENGTH_BITS: u32 = 3;
+const MAX_EXTRA_LENGTH_BITS: u8 = 22;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Coder {
@@ -54,20 +56,23 @@ impl Passes {
     }
 
     /// Reads the number of new passes and their lengths.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         style: BlockStyle,
-        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
+        bits: &mut HeaderBits<impl Bytes>,
         mut emit: impl FnMut(Contribution),
     ) -> Result<()> {
         let mut done = u32::from(self.count);
         let end = done + read_pass_count(bits);
         ensure!(end <= 1024, Corrupt, "a code-block has {end} coding passes");
-        while bits.flag() {
-            self.extra_length_bits += 1;
-            ensure!(self.extra_length_bits <= 22, Corrupt, "a code-block's length has too many bits");
-        }
+        self.extra_length_bits +=
+            bits.run(true, (MAX_EXTRA_LENGTH_BITS + 1 - self.extra_length_bits).into()) as u8;
+        ensure!(
+            self.extra_length_bits <= MAX_EXTRA_LENGTH_BITS,
+            Corrupt,
+            "a code-block's length has too many bits"
+        );
         self.count = end as u16;
         let base = FIRST_LENGTH_BITS + u32::from(self.extra_length_bits);
 
@@ -94,13 +99,14 @@ impl Passes {
     /// If the new passes hold an HT cleanup, the length covers those up to the last cleanup position.
     /// Otherwise it covers them all, as in Part 1, which may take a bit more. In a mixed stream an HT
     /// block shows itself by Lblock over 3 and a length whose top bit is 0.
+    #[inline(always)]
     fn read_first_ht(
         &mut self,
         style: BlockStyle,
         base: u32,
         done: u32,
         end: u32,
-        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
+        bits: &mut HeaderBits<impl Bytes>,
     ) -> Result<Option<Contribution>> {
         let (mixed, cleanup_end) = (style.has(BlockStyle::MIXED), end - (end - 1) % 3);
         let (mut len, mut width) = (0, 0);
@@ -140,8 +146,8 @@ fn mq_segment(style: BlockStyle, index: u32) -> (Role, u32) {
 }
 
 /// Table B.4: each field that is all ones leads to a longer one.
-#[inline]
-fn read_pass_count(bits: &mut HeaderBits<impl Iterator<Item = u8>>) -> u32 {
+#[inline(always)]
+fn read_pass_count(bits: &mut HeaderBits<impl Bytes>) -> u32 {
     let mut count = 1;
     for width in [1, 1, 2, 5, 7] {
         let field = bits.read(width);

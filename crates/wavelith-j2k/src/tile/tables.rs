@@ -10,6 +10,7 @@
 //! if its coordinate is odd).
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use wavelith_core::Error;
 
@@ -18,14 +19,20 @@ use crate::{BlockStyle, Orientation, Rect};
 /// Ends a list of pieces, or marks a block that the plan does not need.
 pub(super) const NONE: u32 = u32::MAX;
 
-/// One tile, cut down to what the request needs.
-#[derive(Clone, Debug, Default)]
-pub struct Tile {
-    pub(super) index: u16,
+/// What the headers and the request settle of a tile. The images of a batch mostly share one.
+#[derive(Debug, Default)]
+pub struct Shape {
     pub(super) transforms_colour: bool,
     pub(super) components: Vec<TileComponent>,
     pub(super) levels: Vec<Level>,
     pub(super) bands: Vec<Band>,
+}
+
+/// One tile, cut down to what the request needs.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    pub(super) index: u16,
+    pub(super) shape: Arc<Shape>,
     pub(super) blocks: Vec<Block>,
     pub(super) pieces: Vec<Piece>,
     pub(super) damage: Option<Error>,
@@ -128,25 +135,30 @@ impl Tile {
         self.index
     }
 
+    /// Tiles with the same one differ only in what their blocks hold.
+    pub fn shape(&self) -> &Arc<Shape> {
+        &self.shape
+    }
+
     /// Whether the first three components take the RCT or ICT. They then agree in `reversible`,
     /// `rect` and `place`, though perhaps not in their number of levels.
     pub fn transforms_colour(&self) -> bool {
-        self.transforms_colour
+        self.shape.transforms_colour
     }
 
     /// An entry for each component of the image.
     pub fn components(&self) -> &[TileComponent] {
-        &self.components
+        &self.shape.components
     }
 
     /// The levels of all components.
     pub fn levels(&self) -> &[Level] {
-        &self.levels
+        &self.shape.levels
     }
 
     /// The bands of all components.
     pub fn bands(&self) -> &[Band] {
-        &self.bands
+        &self.shape.bands
     }
 
     /// The blocks of all bands.

@@ -1,12 +1,26 @@
 //! Tag trees (T.800 B.10.2), whose nodes lie in a table that the caller owns.
 
 use super::bits::HeaderBits;
+use crate::syntax::Bytes;
 
 /// What is known of one node: a lower bound, which may be its value.
 #[derive(Clone, Copy, Default)]
 pub struct Node {
     bound: u16,
     is_exact: bool,
+}
+
+impl Node {
+    /// Its value, which is at least `least`, if that is below `threshold`.
+    #[inline(always)]
+    fn value_below(&mut self, least: u16, threshold: u16, bits: &mut HeaderBits<impl Bytes>) -> Option<u16> {
+        let Self { mut bound, is_exact } = *self;
+        if !is_exact {
+            bound = bits.value_from(bound.max(least), threshold);
+            *self = Self { bound, is_exact: bound < threshold };
+        }
+        (is_exact || bound < threshold).then_some(bound)
+    }
 }
 
 /// The shape of a tree over `width` x `height` leaves. The root comes first in its table.
@@ -28,7 +42,10 @@ impl TagTree {
     }
 
     pub fn node_count(self) -> usize {
-        (0..self.levels).map(|level| self.size(level)).map(|[width, height]| width * height).sum()
+        1 + (1..self.levels)
+            .map(|level| self.size(level - 1))
+            .map(|[width, height]| width * height)
+            .sum::<usize>()
     }
 
     /// The value of leaf `(x, y)` if it is below `threshold`, reading only the bits that this takes.
@@ -39,8 +56,11 @@ impl TagTree {
         threshold: u16,
         [x, y]: [u32; 2],
         nodes: &mut [Node],
-        bits: &mut HeaderBits<impl Iterator<Item = u8>>,
+        bits: &mut HeaderBits<impl Bytes>,
     ) -> Option<u16> {
+        if let [only] = nodes {
+            return only.value_below(0, threshold, bits);
+        }
         let (mut bound, mut first, mut levels) = (0, 0, self.levels);
         // Mostly the leaf's parent is known, and then the nodes above it have nothing to add.
         if levels > 2 {
@@ -54,15 +74,7 @@ impl TagTree {
         for level in (0..levels).rev() {
             let [width, height] = self.size(level);
             let node = &mut nodes[first + (y >> level) as usize * width + (x >> level) as usize];
-            node.bound = node.bound.max(bound);
-            if !node.is_exact {
-                node.bound += bits.zeros(threshold.saturating_sub(node.bound).into()) as u16;
-                if node.bound >= threshold {
-                    return None;
-                }
-                node.is_exact = true;
-            }
-            (bound, first) = (node.bound, first + width * height);
+            (bound, first) = (node.value_below(bound, threshold, bits)?, first + width * height);
         }
         Some(bound)
     }
@@ -77,7 +89,7 @@ mod tests {
     fn decodes_the_example_of_the_standard() {
         let tree = TagTree::new(6, 3);
         let mut nodes = vec![Node::default(); tree.node_count()];
-        let mut bits = HeaderBits::new([0b0111_1001, 0b1010_0110, 0b1100_0000].into_iter());
+        let mut bits = HeaderBits::new(&[0b0111_1001, 0b1010_0110, 0b1100_0000][..]);
         let row: Vec<_> = (0..5).map(|x| tree.value_below(99, [x, 0], &mut nodes, &mut bits)).collect();
         assert_eq!((nodes.len(), row), (27, [1, 3, 2, 3, 2].map(Some).to_vec()));
     }

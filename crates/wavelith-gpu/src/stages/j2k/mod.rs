@@ -3,23 +3,28 @@
 mod jobs;
 mod launch;
 mod lookup;
+mod outline;
 mod schedule;
 mod shared;
+mod stores;
 mod tables;
 mod wavelet;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use wavelith_codecs::{ByCodec, Plan};
 use wavelith_core::ErrorKind::Corrupt;
 use wavelith_cuda::{CudaContext, Result};
-use wavelith_j2k::Tile;
+use wavelith_j2k::Band;
 
-use self::jobs::BandStore;
+use self::jobs::Measure;
 use self::lookup::Lookup;
+use self::outline::Outline;
 use self::schedule::Key;
 use self::shared::blocks::{BAD_HT_BLOCK, BAD_SEGMENTATION_SYMBOL};
-use self::tables::{Counts, Table, TableLayout, Tables, aligned_words};
+use self::stores::{Starts, UNUSED};
+use self::tables::{Counts, TableLayout, Tables};
 use super::pixels::Surface;
 use super::{Faults, Needs, Stage};
 use crate::pipeline::bundle::{Bundle, Image};
@@ -42,12 +47,17 @@ pub struct J2k {
 struct Share {
     tile: usize,
     blocks: Range<usize>,
-    /// Where the tile's bands start in the image's scratch memory.
-    bands: usize,
-    /// Where its own words start there.
-    scratch: usize,
+    /// How many of those are jobs.
+    jobs: usize,
+    outline: Arc<Outline>,
+    /// The tile's part of [`Footprint::starts`].
+    starts: Range<usize>,
+    /// Where its blocks' states start in the image's scratch memory.
+    state: usize,
     /// Its bytes of the image's payload.
     payload: Range<usize>,
+    /// Where those start in the file, if they need no gathering.
+    start_in_file: Option<usize>,
     /// The image's rows up to its own last.
     end: Counts,
 }
@@ -55,6 +65,8 @@ struct Share {
 /// What a plan adds to a bundle. There is at least one share.
 pub struct Footprint {
     shares: Vec<Share>,
+    /// Of the stores of all tiles, in the image's scratch memory.
+    starts: Vec<u32>,
     /// A key for each job.
     keys: Vec<Key>,
 }
@@ -109,41 +121,54 @@ impl Stage for J2k {
         Ok(Self { programs: shared::Programs::load(context)?, lookup: Lookup::upload(context)? })
     }
 
-    /// Writes the plan into tables that only count.
     fn needs(plan: &Plan) -> Option<(Needs, Footprint)> {
         let plan = own(plan).filter(|plan| !plan.tiles().is_empty())?;
-        let components = Surface { address: 0, layout: plan.tile_output().layout() };
-        let place = Place { payload: 0, scratch: 0, status: 0, components };
-        let mut tables = Tables::default();
-        let mut payload = Table::default();
-        let mut footprint = Footprint { shares: Vec::with_capacity(plan.tiles().len()), keys: Vec::new() };
-        for (tile, coded) in plan.tiles().iter().enumerate() {
-            let bands = tables.scratch;
-            let mut shares = runs(coded.blocks().iter().map(|block| block.len as usize), SHARE_BYTES);
-            for (blocks, _) in [shares.next().unwrap_or_default()].into_iter().chain(shares) {
-                let start = payload.next();
-                let mut share = Share {
-                    tile,
+        let (mut shares, mut starts) = (Vec::with_capacity(plan.tiles().len()), Vec::new());
+        let mut keys = Vec::with_capacity(plan.tiles().iter().map(|tile| tile.blocks().len()).sum());
+        let (mut scratch, mut payload, mut rows) = (0, 0, Counts::ZERO);
+        for (index, tile) in plan.tiles().iter().enumerate() {
+            let (outline, first) = (Outline::of(tile), starts.len());
+            starts.extend(outline.wavelet.stores.iter().enumerate().map(|(index, store)| {
+                let is_coded =
+                    |band: &Band| tile.blocks()[band.blocks.clone()].iter().any(|block| block.passes > 0);
+                if !tile.bands().get(index).is_none_or(is_coded) {
+                    return UNUSED;
+                }
+                scratch += store.words;
+                (scratch - store.words) as u32
+            }));
+            rows = rows + &outline.wavelet.rows;
+            let is_small = plan.bytes().len() <= SHARE_BYTES;
+            let mut cuts = runs(tile.blocks().iter().map(|block| block.len as usize), SHARE_BYTES);
+            let mut cuts = std::iter::from_fn(|| if is_small { None } else { Some(cuts.next()?.0) });
+            for blocks in [cuts.next().unwrap_or(0..tile.blocks().len())].into_iter().chain(cuts) {
+                let Measure { state, len, start_in_file } =
+                    jobs::measure(tile, &outline.blanks, blocks.clone(), &starts[first..], &mut keys);
+                let jobs = keys.len() - rows.jobs as usize;
+                rows.jobs += jobs as u32;
+                shares.push(Share {
+                    tile: index,
                     blocks,
-                    bands,
-                    scratch: tables.scratch,
-                    payload: start..start,
-                    end: Counts::ZERO,
-                };
-                share.write(plan, &place, &mut tables, &mut payload, Some(&mut footprint.keys));
-                share.payload.end = payload.next();
-                share.end = tables.counts();
-                footprint.shares.push(share);
+                    jobs,
+                    outline: outline.clone(),
+                    starts: first..starts.len(),
+                    state: scratch,
+                    payload: payload..payload + len,
+                    start_in_file,
+                    end: rows,
+                });
+                (scratch, payload) = (scratch + state, payload + len);
             }
         }
+        let footprint = Footprint { shares, starts, keys };
         let workspace = Key::state_bound(&footprint.keys);
         let needs = Needs {
-            scratch: tables.scratch,
+            scratch,
             workspace,
             held: plan.compose().map_or(0, |compose| compose.components.layout().byte_len()),
             uploaded: 0,
             is_light: false,
-            is_heavy: workspace > 0 && payload.next() > HEAVY_BYTES,
+            is_heavy: workspace > 0 && payload > HEAVY_BYTES,
         };
         Some((needs, footprint))
     }
@@ -193,8 +218,7 @@ impl Stage for J2k {
             pieces.write(rows_of, |tables, portion, bytes| {
                 let (at, share) = (portions[portion].image, shares[portion]);
                 let plan = own(images[at].plan).expect("the stage took the plan");
-                tables.scratch = places[at].scratch + share.scratch;
-                share.write(plan, &places[at], tables, &mut Table::new(share.payload.start, bytes), None);
+                share.write(plan, &images[at].work.starts, &places[at], tables, bytes);
             })
         })?;
         let keys = images.iter().map(|image| &image.work.keys[..]).collect::<Vec<_>>().concat();
@@ -207,32 +231,19 @@ impl Stage for J2k {
 }
 
 impl Share {
-    /// Writes its rows and its payload; or counts them, and gives each job's key.
+    /// Writes its rows, and its payload unless that is empty.
     fn write(
         &self,
         plan: &wavelith_j2k::Plan,
+        starts: &[u32],
         place: &Place,
         tables: &mut Tables,
-        payload: &mut Table<u8>,
-        keys: Option<&mut Vec<Key>>,
+        payload: &mut [u8],
     ) {
-        let tile = &plan.tiles()[self.tile];
-        let start = place.scratch + self.bands;
-        let stores = band_stores(tile, start);
+        let starts = Starts { image: place.scratch as u32, stores: &starts[self.starts.clone()] };
         if self.blocks.start == 0 {
-            tables.allocate(stores.last().map_or(0, |last| last.end - start));
-            wavelet::write(plan, tile, &stores, place.components, tables);
+            self.outline.wavelet.write(plan, &plan.tiles()[self.tile], starts, place.components, tables);
         }
-        jobs::write(plan, self, &stores, place, tables, payload, keys);
+        jobs::write(plan, self, starts, place, &mut tables.jobs, payload);
     }
-}
-
-/// Places a tile's bands one after another from `start`.
-fn band_stores(tile: &Tile, mut start: usize) -> Vec<BandStore> {
-    let store = |band| {
-        let store = BandStore::new(tile, band, start);
-        start += aligned_words(store.end - start);
-        store
-    };
-    tile.bands().iter().map(store).collect()
 }

@@ -67,25 +67,38 @@ impl Key {
     const MQ: u32 = 1 << 21;
     const BITS: u32 = 22;
 
-    fn new(block: &Block, flags: u32, size: u32, steps: u32) -> Self {
-        let coded = if block.passes > 0 { Self::CODED } else { 0 };
-        let bytes = log_scale(block.len, 3).min(Self::BYTES.greatest());
-        Self(flags | coded | size << Self::SIZE.shift | steps << Self::STEPS.shift | bytes)
-    }
-
-    pub fn mq(block: &Block, style: BlockStyle) -> Self {
+    /// What a block's size and style settle of its key, if it is a Part 1 block.
+    pub fn blank_mq(block: &Block, style: BlockStyle) -> Self {
         // The cells, a stripe of zeros above and below them, and two that lanes load ahead.
         let across = u32::from(block.width.div_ceil(8)).max(MIN_CELLS_ACROSS);
         let extent = across * (u32::from(block.height.div_ceil(4)) + 2) + 2;
         let bypass = if style.has(BlockStyle::BYPASS) { Self::SPECIAL } else { 0 };
-        Self::new(block, Self::MQ | bypass, log_scale(extent, 2) - 8, block.passes.into())
+        Self(Self::MQ | bypass | (log_scale(extent, 2) - 8) << Self::SIZE.shift)
     }
 
-    pub fn ht(block: &Block) -> Self {
+    /// Likewise for an HT block.
+    pub fn blank_ht(block: &Block) -> Self {
         let quads_across = u32::from(block.width.div_ceil(2));
         let team = quads_across.next_power_of_two().clamp(MIN_TEAM, WARP_SIZE);
         let turns = quads_across.div_ceil(WARP_SIZE) * u32::from(block.height.div_ceil(2));
-        Self::new(block, if block.passes > 1 { Self::SPECIAL } else { 0 }, team.ilog2(), log_scale(turns, 2))
+        Self(team.ilog2() << Self::SIZE.shift | log_scale(turns, 2) << Self::STEPS.shift)
+    }
+
+    /// Adds to a blank key what the block holds.
+    #[inline]
+    pub fn filled(self, block: &Block) -> Self {
+        let passes = u32::from(block.passes);
+        let own = if self.0 >= Self::MQ {
+            passes << Self::STEPS.shift
+        } else {
+            u32::from(passes > 1) * Self::SPECIAL
+        };
+        Self(
+            self.0
+                | own
+                | (u32::from(passes > 0) * Self::CODED)
+                | log_scale(block.len, 3).min(Self::BYTES.greatest()),
+        )
     }
 
     fn size(self) -> u32 {

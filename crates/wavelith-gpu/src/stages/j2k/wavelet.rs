@@ -5,14 +5,13 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use wavelith_j2k::{Level, Orientation, Plan, Rect, Tile, TileComponent};
 
-use super::jobs::BandStore;
-use super::shared::wavelet::{Axis, Depth, FinishTask, Input, LevelTask, Synthesis, USEFUL_LANES};
-use super::tables::{Launch, Tables};
+use super::shared::wavelet::{Axis, Depth, FinishTask, LevelTask, Synthesis, USEFUL_LANES};
+use super::stores::{Spot, Starts, Store};
+use super::tables::{Counts, Launch, Tables};
 use crate::stages::pixels::shared::RUN;
 use crate::stages::pixels::{Surface, groups};
 
 const BANDS: [Orientation; 4] = [Orientation::LL, Orientation::HL, Orientation::LH, Orientation::HH];
-const ZEROS: Input = Input { start: 0, pitch: 0 };
 
 /// Rows in a strip. Each strip rereads a few rows of its neighbours, so tall ones do less work; but a
 /// lane takes its strip's rows one after another, so small levels want short ones.
@@ -54,52 +53,86 @@ fn synthesis(signal: Rect, window: Rect, reversible: bool) -> (Synthesis, u32) {
 }
 
 /// The samples of a level's four bands.
-fn inputs(level: Rect, low: &BandStore, details: &[BandStore]) -> [Input; 4] {
+fn inputs(level: Rect, low: &Store, details: &[Store]) -> [Spot; 4] {
     std::array::from_fn(|index| {
         let (rect, store) = (level.band(BANDS[index]), if index == 0 { low } else { &details[index - 1] });
-        if rect.is_empty() { ZEROS } else { store.from(rect.x0, rect.y0) }
+        if rect.is_empty() { Spot::default() } else { store.from(rect.x0, rect.y0) }
     })
 }
 
 /// Finished samples, seen as four interleaved bands that need no lifting.
-fn interleaved(rect: Rect, store: &BandStore) -> [Input; 4] {
+fn interleaved(rect: Rect, store: &Store) -> [Spot; 4] {
     BANDS.map(|band| {
         let [x, y] = band.is_high().map(u32::from);
-        let Input { start, pitch } = store.from(rect.x0 + x, rect.y0 + y);
-        if x < rect.width() && y < rect.height() {
-            Input { start, pitch: pitch.wrapping_mul(2) }
-        } else {
-            ZEROS
-        }
+        let mut spot = store.from(rect.x0 + x, rect.y0 + y);
+        spot.pitch = if x < rect.width() && y < rect.height() { spot.pitch.wrapping_mul(2) } else { 0 };
+        spot
     })
 }
 
-struct TileWriter<'w, 't> {
-    tile: &'w Tile,
-    stores: &'w [BandStore],
-    tables: &'w mut Tables<'t>,
+/// A task of `N` components, before it has a place. Its result goes to `out`.
+struct Step<const N: usize, O> {
+    launch: Launch,
+    warps: u32,
+    synthesis: Synthesis,
+    inputs: [[Spot; 4]; N],
+    out: O,
 }
 
-impl TileWriter<'_, '_> {
-    fn last_level(&self, component: &TileComponent) -> Option<&Level> {
-        self.tile.levels()[component.levels.clone()].last()
+impl<const N: usize, O> Step<N, O> {
+    /// Takes its warps for the task of this number.
+    fn assigned(&self, task: usize, tables: &mut Tables) -> Synthesis {
+        Synthesis { first_warp: tables.assign(self.launch, task, self.warps), ..self.synthesis }
+    }
+}
+
+/// The way from bands to channels of all tiles with one shape.
+pub struct Wavelet {
+    /// Those of the bands, in their order, and then those of the levels.
+    pub stores: Vec<Store>,
+    levels: Vec<Step<1, Spot>>,
+    finishes: Vec<Step<3, Range<usize>>>,
+    /// What it adds to the tables.
+    pub rows: Counts,
+}
+
+impl Wavelet {
+    pub fn new(tile: &Tile) -> Self {
+        let (components, levels) = (tile.components(), tile.levels().len());
+        let mut stores = Vec::with_capacity(tile.bands().len() + levels);
+        let bands = tile.bands().iter().enumerate();
+        stores.extend(bands.map(|(index, band)| Store::new(index, band.rect, band.rect.x0 & !3)));
+        let finishes = Vec::with_capacity(1);
+        let mut wavelet = Self { stores, levels: Vec::with_capacity(levels), finishes, rows: Counts::ZERO };
+        let kind =
+            |index: usize| (components[index].rect, components[index].place, components[index].reversible);
+        let are_alike = |first| kind(first) == kind(first + 1) && kind(first) == kind(first + 2);
+        for channels in groups(components.len(), are_alike) {
+            if !components[channels.start].rect.is_empty() {
+                wavelet.add_finish(tile, channels);
+            }
+        }
+        (wavelet.rows.levels, wavelet.rows.finishes) =
+            (wavelet.levels.len() as u32, wavelet.finishes.len() as u32);
+        wavelet
     }
 
     /// Synthesises a component's first `count` levels into scratch memory, and returns the result.
-    fn levels(&mut self, component: &TileComponent, count: usize) -> BandStore {
-        let stores = &self.stores[component.bands.clone()];
-        let mut low = stores[0];
-        for (index, level) in self.tile.levels()[component.levels.clone()][..count].iter().enumerate() {
-            let (rect, start) = (level.rect, self.tables.scratch);
-            let made = BandStore::over(rect, rect.x0 & !1, start);
-            self.tables.allocate(made.end - start);
+    fn add_levels(&mut self, tile: &Tile, component: &TileComponent, count: usize) -> Store {
+        let mut low = self.stores[component.bands.start];
+        for (index, level) in tile.levels()[component.levels.clone()][..count].iter().enumerate() {
+            let rect = level.rect;
+            let made = Store::new(self.stores.len(), rect, rect.x0 & !1);
+            self.stores.push(made);
             if !rect.is_empty() {
                 let (synthesis, warps) = synthesis(rect, rect, component.reversible);
-                let first_warp =
-                    self.tables.assign(Launch::Level(count - 1 - index), self.tables.levels.next(), warps);
-                self.tables.levels.push(|| LevelTask {
-                    synthesis: Synthesis { first_warp, gain: level.gain, ..synthesis },
-                    inputs: inputs(rect, &low, &stores[1 + 3 * index..]),
+                let launch = Launch::Level(count - 1 - index);
+                self.rows.add_warps(launch, warps);
+                self.levels.push(Step {
+                    launch,
+                    warps,
+                    synthesis: Synthesis { gain: level.gain, ..synthesis },
+                    inputs: [inputs(rect, &low, &self.stores[component.bands.start + 1 + 3 * index..])],
                     out: made.from(rect.x0, rect.y0),
                 });
             }
@@ -109,17 +142,17 @@ impl TileWriter<'_, '_> {
     }
 
     /// Makes and stores one component, or three that agree in size and wavelet.
-    fn finish(&mut self, plan: &Plan, channels: Range<usize>, to: Surface) {
-        let components = &self.tile.components()[channels.clone()];
-        let &TileComponent { rect, reversible, place, .. } = &components[0];
+    fn add_finish(&mut self, tile: &Tile, channels: Range<usize>) {
+        let components = &tile.components()[channels.clone()];
+        let &TileComponent { rect, reversible, .. } = &components[0];
         // The last level is fused with the store if the components have one in common.
-        let last = self.last_level(&components[0]).copied();
-        let fused = last.filter(|last| {
-            components.iter().all(|other| self.last_level(other).is_some_and(|level| level.rect == last.rect))
+        let last_of = |component: &TileComponent| tile.levels()[component.levels.clone()].last();
+        let fused: Option<&Level> = last_of(&components[0]).filter(|last| {
+            components.iter().all(|other| last_of(other).is_some_and(|level| level.rect == last.rect))
         });
-        let mut task = FinishTask::zeroed();
-        for (component, bands) in components.iter().zip(&mut task.inputs) {
-            let low = self.levels(component, component.levels.len() - usize::from(fused.is_some()));
+        let mut all_inputs = [[Spot::default(); 4]; 3];
+        for (component, bands) in components.iter().zip(&mut all_inputs) {
+            let low = self.add_levels(tile, component, component.levels.len() - usize::from(fused.is_some()));
             *bands = match fused {
                 Some(level) => inputs(level.rect, &low, &self.stores[component.bands.end - 3..]),
                 None => interleaved(rect, &low),
@@ -134,32 +167,36 @@ impl TileWriter<'_, '_> {
             None => (synthesis.column_step, synthesis.axes[0].lifts, synthesis.axes[1].lifts) = (2, 0, 0),
         }
         let launch = if channels.len() == 3 { Launch::FinishThree } else { Launch::FinishOne };
-        synthesis.first_warp = self.tables.assign(launch, self.tables.finishes.next(), warps);
-        let transforms_colour = (self.tile.transforms_colour() && channels.start == 0).into();
-        self.tables.finishes.push(|| {
-            for (depth, component) in task.depths.iter_mut().zip(&plan.components()[channels.clone()]) {
+        self.rows.add_warps(launch, warps);
+        self.finishes.push(Step { launch, warps, synthesis, inputs: all_inputs, out: channels });
+    }
+
+    /// Writes the tasks that take a tile from its bands to the channels of `to`.
+    pub fn write(&self, plan: &Plan, tile: &Tile, starts: Starts, to: Surface, tables: &mut Tables) {
+        let placed = |spots: &[Spot; 4]| std::array::from_fn(|band| starts.input(spots[band]));
+        for level in &self.levels {
+            let synthesis = level.assigned(tables.levels.next(), tables);
+            tables.levels.push(LevelTask {
+                synthesis,
+                inputs: placed(&level.inputs[0]),
+                out: starts.input(level.out),
+            });
+        }
+        for finish in &self.finishes {
+            let channels = finish.out.clone();
+            let mut depths = [Depth::zeroed(); 3];
+            for (depth, component) in depths.iter_mut().zip(&plan.components()[channels.clone()]) {
                 *depth = Depth { greatest: component.centred_range().1, shift: component.level_shift() };
             }
-            FinishTask {
+            let (synthesis, place) =
+                (finish.assigned(tables.finishes.next(), tables), tile.components()[channels.start].place);
+            tables.finishes.push(FinishTask {
                 synthesis,
-                transforms_colour,
+                inputs: finish.inputs.each_ref().map(placed),
+                depths,
+                transforms_colour: (tile.transforms_colour() && channels.start == 0).into(),
                 target: to.target(channels, place, Some(plan.tile_output())),
-                ..task
-            }
-        });
-    }
-}
-
-/// Writes the tasks that take a tile from its bands to the channels of `to`.
-pub fn write(plan: &Plan, tile: &Tile, stores: &[BandStore], to: Surface, tables: &mut Tables) {
-    let components = tile.components();
-    let kind = |index: usize| (components[index].rect, components[index].place, components[index].reversible);
-    let mut writer = TileWriter { tile, stores, tables };
-    for channels in
-        groups(components.len(), |first| kind(first) == kind(first + 1) && kind(first) == kind(first + 2))
-    {
-        if !components[channels.start].rect.is_empty() {
-            writer.finish(plan, channels, to);
+            });
         }
     }
 }
