@@ -83,3 +83,17 @@ def test_a_file_that_shrinks_under_its_index_is_an_error(codestream, cpu, tmp_pa
     path.write_bytes(codestream[: len(codestream) // 2])
     with pytest.raises(wavelith.DecodeError, match="shrunk|changed"):
         cpu.decode(file, region=(SIDE - 8, SIDE - 8, 8, 8))
+
+
+@pytest.mark.parametrize("options", [{}, {"reduce": 1}, {"region": (3, 5, 1301, 1401), "resize": (100, 90)}])
+def test_an_image_beyond_the_memory_budget_is_decoded_in_strips(cuda, cpu, options):
+    ramps = np.mgrid[:3001, :1403].sum(0)[..., None] * [1, 2, 3] // 40
+    coded = imagecodecs.htj2k_encode((ramps % 256).astype(np.uint8), level=0.05, reversible=False)
+    held = []
+    for budget in (1 << 30, 1 << 20):
+        decoder = wavelith.Decoder(cuda.device)
+        decoder.set_memory_budget(budget)
+        pixels = decoder.decode(coded, **options)
+        held.append(decoder.held_bytes)
+        same(pixels, np.asarray(cpu.decode(coded, **options)))
+    assert held[1] < 0.6 * held[0]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use wavelith_core::outcome::Outcome;
 use wavelith_core::pixels::Operations;
-use wavelith_core::{Region, Result, SurfaceLayout, ensure};
+use wavelith_core::{DenseCudaBatchLayout, Region, Result, SurfaceLayout, ensure};
 
 use crate::Plan;
 
@@ -19,6 +19,16 @@ pub enum Image<P> {
     Whole(P),
     /// Parts of tiles, and the warnings so far.
     Pasted(Pasted, Vec<String>),
+}
+
+impl<P> Image<P> {
+    /// The same image with another kind of plan.
+    pub fn map<Q>(self, convert: impl FnOnce(P) -> Q) -> Image<Q> {
+        match self {
+            Self::Whole(plan) => Image::Whole(convert(plan)),
+            Self::Pasted(pasted, warnings) => Image::Pasted(pasted, warnings),
+        }
+    }
 }
 
 /// What becomes of the tiles of an image.
@@ -111,8 +121,22 @@ pub trait BatchPlan<'a>: Sync {
     /// Reads and plans an image. Back ends ask on any threads.
     fn image(&self, index: usize) -> Result<Image<Plan<'a>>>;
 
-    /// The tiles of some images that the first round has found to be pasted.
-    fn tiles(&self, images: &[usize]) -> Result<impl Tiles<'a>>;
+    /// The image whose plan is `whole` as one that is pasted, if parts of it cost no more than their share.
+    fn in_parts(&self, index: usize, whole: &Plan) -> Option<(Pasted, Vec<String>)>;
+
+    /// The tiles of some images that the first round has found to be pasted. Where it can, it cuts those
+    /// of more than `most_samples`.
+    fn tiles(&self, images: &[usize], most_samples: usize) -> Result<impl Tiles<'a>>;
+
+    /// Whether it should hold up other work on the device as little as it can, though it then ends later.
+    fn is_background(&self) -> bool;
+}
+
+/// Zeros the slots of a dense batch in host memory whose images failed.
+pub fn zero_failures(out: &mut [u8], layout: &DenseCudaBatchLayout, outcomes: &[Outcome]) {
+    for (index, _) in outcomes.iter().enumerate().filter(|(_, outcome)| outcome.is_err()) {
+        out[index * layout.image_stride()..][..layout.image().byte_len()].fill(0);
+    }
 }
 
 /// Fails unless an image can go into a slot of a dense batch.

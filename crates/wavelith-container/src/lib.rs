@@ -32,7 +32,8 @@ pub use geo::GeoKeys;
 pub use model::{Container, Format, Level, Metadata, Series, Tiling};
 pub use placement::{Piece, Rect};
 pub use source::{
-    Prefetch, Source, StorageOptions, Wanted, Watch, interruptibly, is_folder, is_url, redacted, strictly,
+    Opening, Prefetch, Source, StorageOptions, Wanted, Watch, interruptibly, is_folder, is_url, redacted,
+    strictly,
 };
 pub use stored::StoredFrame;
 pub use tones::{Lut, Tones, WindowFunction};

@@ -25,8 +25,8 @@ pub use pipeline::cache::CudaUploadCacheDiagnostics;
 pub use plan::CudaDecodePlan;
 pub use session::{
     CudaBatchDestinationSubmission, CudaBatchSubmission, CudaDecoderSession, CudaDestinationSubmission,
-    CudaResidentBatchSubmission, CudaSubmission, DestinationError, SubmissionFuture, readback_all,
-    submit_each, submit_into,
+    CudaResidentBatchSubmission, CudaSubmission, DestinationError, SubmissionFuture, decode_each_to_host,
+    decode_into_host, submit_each, submit_into,
 };
 pub use stages::cuda_header;
 

@@ -3,11 +3,8 @@
 use std::ops::Range;
 
 use wavelith_core::outcome::{Outcome, check_batch};
-use wavelith_core::{
-    Backend, ChannelOrder, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error, image,
-    memory,
-};
-use wavelith_cuda::{CudaBufferPool, CudaDeviceBuffer, Stream};
+use wavelith_core::{DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
+use wavelith_cuda::{CudaBufferPool, CudaDeviceBuffer};
 
 use crate::stages::pixels::Surface;
 
@@ -149,42 +146,6 @@ impl ResidentCudaImage {
     /// Gives up the image, to decode another into its memory.
     pub fn into_destination(self) -> CudaDestination {
         self.destination
-    }
-
-    pub(crate) fn to_host(&self, stream: &Stream, backend: Backend) -> Result<DecodedImage> {
-        let (stored, sample) = (self.layout(), self.layout().sample_type());
-        let compact = match stored.order() {
-            ChannelOrder::First => SurfaceLayout::planar(
-                stored.channels().iter().map(|channel| (channel.width, channel.height)),
-                sample,
-            )?,
-            order => {
-                SurfaceLayout::new(stored.width(), stored.height(), stored.channels().len(), sample, order)?
-            }
-        };
-        image::filled(compact.clone(), backend, |out| {
-            if compact.channels() == stored.channels() {
-                stream.download(self.buffer(), out)?;
-            } else {
-                let mut padded = memory::zeroed(stored.byte_len())?;
-                stream.download(self.buffer(), &mut padded)?;
-                repack(&padded, stored, out, &compact);
-            }
-            Ok(self.warnings.clone())
-        })
-    }
-}
-
-fn repack(from: &[u8], from_layout: &SurfaceLayout, to: &mut [u8], to_layout: &SurfaceLayout) {
-    let size = to_layout.sample_type().size();
-    for (source, target) in from_layout.channels().iter().zip(to_layout.channels()) {
-        for (y, x) in
-            (0..source.height as usize).flat_map(|y| (0..source.width as usize).map(move |x| (y, x)))
-        {
-            let [read, write] = [source, target]
-                .map(|channel| channel.offset + y * channel.row_stride + x * channel.pixel_stride);
-            to[write..][..size].copy_from_slice(&from[read..][..size]);
-        }
     }
 }
 

@@ -12,7 +12,7 @@ use wavelith_gpu::{
 };
 
 use crate::backend::auto::{self, Auto};
-use crate::backend::{cpu, gpu};
+use crate::backend::cpu;
 use crate::request::{Interrupt, Lowering};
 use crate::threads::Threads;
 use crate::{DecodedBatch, Item};
@@ -65,6 +65,7 @@ pub struct Decoder {
     pub(crate) threads: Arc<Threads>,
     gpu: Arc<Gpu>,
     interrupt: Interrupt,
+    is_background: bool,
 }
 
 #[derive(Debug, Default)]
@@ -107,6 +108,7 @@ impl From<CudaDecoderSession> for Decoder {
             threads: Arc::new(Threads::new(0)),
             gpu: Arc::new(gpu),
             interrupt: Interrupt::default(),
+            is_background: false,
         }
     }
 }
@@ -121,6 +123,7 @@ impl Decoder {
                 threads: Arc::new(Threads::new(0)),
                 gpu: Arc::default(),
                 interrupt: Interrupt::default(),
+                is_background: false,
             }),
         }
     }
@@ -130,6 +133,13 @@ impl Decoder {
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         Self { threads: Arc::new(Threads::new(threads)), ..self }
+    }
+
+    /// A clone for batches that are decoded ahead while a model runs on the same GPU. Each takes longer
+    /// to finish, but holds the GPU for a shorter time. Thousands of tiles in a batch cost the model least.
+    #[must_use]
+    pub fn in_background(&self) -> Self {
+        Self { is_background: true, ..self.clone() }
     }
 
     /// The device that was asked for.
@@ -176,7 +186,7 @@ impl Decoder {
     }
 
     fn lower<'b, 'a>(&'b self, items: &'b [Item<'a>], options: &'a DecodeOptions) -> Lowering<'b, 'a> {
-        Lowering::new(items, options, &self.interrupt)
+        Lowering::new(items, options, &self.interrupt, self.is_background)
     }
 
     /// The session that should decode a batch, or `None` for the CPU. Call it on the pool.
@@ -223,8 +233,8 @@ impl Decoder {
             let Some(session) = self.session_for(&mut batch) else {
                 return self.gpu.auto.on_cpu(|| cpu::decode_each(&batch));
             };
-            let mut images =
-                gpu::decode_each(session, &batch).unwrap_or_else(|error| vec![Err(error); items.len()]);
+            let mut images = wavelith_gpu::decode_each_to_host(session, &batch)
+                .unwrap_or_else(|error| vec![Err(error); items.len()]);
             let failed = images
                 .iter_mut()
                 .zip(items)
@@ -284,7 +294,7 @@ impl Decoder {
     ) -> Result<(Backend, Vec<Result<Vec<String>>>)> {
         ensure!(layout.image().byte_len() > 0, InvalidArgument, "the images of the batch have no pixels");
         if let Some(session) = self.session_for(&mut batch) {
-            match gpu::decode_into(session, &batch, layout, out) {
+            match wavelith_gpu::decode_into_host(session, &batch, layout, out) {
                 Err(error) if self.falls_back(&error) => {}
                 results => return Ok((Backend::Cuda(session.device_ordinal()), results?)),
             }

@@ -1,14 +1,17 @@
 //! Files on disk. Reads are positioned, so threads and forked children share one descriptor.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use wavelith_core::{Error, Result};
+use wavelith_core::{Error, Result, memory};
 
 use super::descriptors::{self, Handle};
-use super::{ReadAt, Source, no_sibling, shrunk};
+use super::{ReadAt, Source, StorageOptions, is_url, no_sibling, shrunk};
+
+/// Reading this much costs little more than a system call that reads only a signature.
+const MAX_TAKEN_BYTES: u64 = 64 << 10;
 
 struct OnDisk(Arc<Handle>);
 
@@ -36,12 +39,43 @@ impl ReadAt for OnDisk {
     }
 }
 
+/// What [`Source::open_or_take`] gives.
+#[derive(Debug)]
+pub enum Opening {
+    /// All bytes of a file, which is closed again.
+    Taken(Vec<u8>),
+    /// Any other file.
+    Source(Source<'static>),
+}
+
 impl Source<'_> {
-    /// Opens a file. A pipe has no positions, so it is read to its end.
+    /// Like [`Self::open`], but a small local file is read at once, and given as it is if `takes` its bytes.
+    pub fn open_or_take(
+        path: &Path,
+        options: &StorageOptions,
+        takes: impl FnOnce(&[u8]) -> bool,
+    ) -> Result<Opening> {
+        if is_url(path) {
+            return Source::open(path, options).map(Opening::Source);
+        }
+        let (file, metadata) = open(path)?;
+        if metadata.is_file() && metadata.len() <= MAX_TAKEN_BYTES {
+            let mut bytes = Vec::new();
+            memory::reserve(&mut bytes, metadata.len() as usize)?;
+            (&file).take(metadata.len()).read_to_end(&mut bytes)?;
+            if takes(&bytes) {
+                return Ok(Opening::Taken(bytes));
+            }
+        }
+        Source::of_file(path, file, metadata).map(Opening::Source)
+    }
+
     pub(super) fn on_disk(path: &Path) -> Result<Self> {
-        let mut file = descriptors::open(path)?;
-        let metadata = file.metadata()?;
-        crate::formats::check_extension(path)?;
+        open(path).and_then(|(file, metadata)| Self::of_file(path, file, metadata))
+    }
+
+    /// A pipe has no positions, so it is read to its end.
+    fn of_file(path: &Path, mut file: File, metadata: Metadata) -> Result<Self> {
         // Reading a folder fails with the system's own error.
         if is_pipe(&metadata) || metadata.is_dir() {
             let mut bytes = Vec::new();
@@ -52,8 +86,14 @@ impl Source<'_> {
     }
 }
 
+fn open(path: &Path) -> Result<(File, Metadata)> {
+    let file = descriptors::open(path)?;
+    let metadata = file.metadata()?;
+    crate::formats::check_extension(path).map(|()| (file, metadata))
+}
+
 #[cfg(unix)]
-fn is_pipe(metadata: &std::fs::Metadata) -> bool {
+fn is_pipe(metadata: &Metadata) -> bool {
     std::os::unix::fs::FileTypeExt::is_fifo(&metadata.file_type())
 }
 
@@ -63,7 +103,7 @@ fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
 }
 
 #[cfg(windows)]
-fn is_pipe(_: &std::fs::Metadata) -> bool {
+fn is_pipe(_: &Metadata) -> bool {
     false
 }
 

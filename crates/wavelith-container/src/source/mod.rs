@@ -26,6 +26,7 @@ use wavelith_core::{Error, Result, ensure, error};
 use self::blocks::Cached;
 pub use self::faults::strictly;
 pub(crate) use self::faults::{is_fault_of_file, read_once};
+pub use self::file::Opening;
 pub use self::folder::is_folder;
 pub(crate) use self::folder::read_folder;
 pub(crate) use self::prefetch::Job;

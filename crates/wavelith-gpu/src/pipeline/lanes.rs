@@ -66,14 +66,14 @@ impl Lanes {
         Ok(())
     }
 
-    /// The next lane, with at least `bytes` of scratch memory.
-    pub fn acquire(&self, bytes: usize) -> Result<(&Lane, CudaDeviceBuffer)> {
+    /// The next of the first `lanes`, with at least `bytes` of scratch memory.
+    pub fn acquire(&self, bytes: usize, lanes: usize) -> Result<(&Lane, CudaDeviceBuffer)> {
         let mut state = lock(&self.state);
-        let mut lane = state.next;
+        let mut lane = state.next % lanes;
         // Some room to spare saves growing again for a slightly larger wave.
-        let wanted = (bytes + bytes / 8).min(state.budget / LANE_COUNT).max(bytes);
+        let wanted = (bytes + bytes / 8).min(state.budget / lanes).max(bytes);
         if state.len(lane) < bytes && state.total() - state.len(lane) + wanted > state.budget {
-            let mut in_turn = (lane..lane + LANE_COUNT).map(|lane| lane % LANE_COUNT);
+            let mut in_turn = (lane..lane + lanes).map(|lane| lane % lanes);
             lane = in_turn.find(|&other| state.len(other) >= bytes).unwrap_or(lane);
         }
         state.next = (lane + 1) % LANE_COUNT;

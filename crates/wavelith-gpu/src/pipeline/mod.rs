@@ -13,9 +13,28 @@ pub mod upload;
 pub mod wave;
 
 use std::ops::Range;
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use wavelith_core::Result;
+
+use crate::lock;
 
 /// Payloads and held samples start at multiples of this, which suits any load or store.
 pub const ALIGNMENT: usize = 16;
+
+/// Lets the pool's threads take jobs in their order, so that the first are done as early as they can be.
+/// After a failure no more are started.
+pub fn in_order<J>(
+    jobs: impl ExactSizeIterator<Item = J> + Send,
+    work: impl Fn(J) -> Result<()> + Sync,
+) -> Result<()> {
+    let workers = (0..rayon::current_num_threads().min(jobs.len())).into_par_iter().with_max_len(1);
+    let jobs = Mutex::new(Some(jobs));
+    let next = || lock(&jobs).as_mut()?.next();
+    workers
+        .try_for_each(|_| std::iter::from_fn(next).try_for_each(&work).inspect_err(|_| *lock(&jobs) = None))
+}
 
 /// Cuts a list into runs whose weights come as near to `target` as they can, and gives each with its weight.
 pub fn runs(

@@ -9,17 +9,16 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rayon::prelude::*;
 use wavelith_codecs::batch::{self, Paste, Pasted, check_fits, pastes_of};
 use wavelith_core::outcome::Outcome;
-use wavelith_core::{Error, Result, ensure};
+use wavelith_core::{Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
 use super::bundle::{Bundle, Image};
 use super::engine::Engine;
 use super::lanes::LANE_COUNT;
 use super::wave::{Launched, Wave};
-use super::{ALIGNMENT, runs};
+use super::{ALIGNMENT, in_order, runs};
 use crate::memory::allocate_images;
 use crate::stages::pixels::{Surface, Tasks};
 use crate::stages::{Assigned, Faults, MAX_SCRATCH_WORDS};
@@ -51,6 +50,18 @@ struct Cuts {
 const USUAL: Cuts = Cuts { bundle_bytes: MIN_BUNDLE_BYTES, planned_bytes: 16 << 20, wave_bytes: 1 << 20 };
 /// The planned bytes are staged while reading has left them in the core's cache.
 const LIGHT: Cuts = Cuts { bundle_bytes: 512 << 10, planned_bytes: MAX_BUNDLE_BYTES, wave_bytes: 2 << 20 };
+
+/// How a batch is run.
+#[derive(Clone, Copy, Default)]
+pub struct Manner {
+    /// Its plans may be submitted again.
+    pub caches: bool,
+    /// Nobody waits for it yet, and other work wants the device. A few thread blocks that linger slow a model's
+    /// kernels almost as much as a full device does, so it gets as few waves as can be.
+    pub is_background: bool,
+    /// The caller zeros the slots that fail, so each slot is ready as soon as its own wave is.
+    pub leaves_failures: bool,
+}
 
 /// Where the pixels of a round go.
 #[derive(Clone, Copy)]
@@ -120,13 +131,14 @@ struct Progress {
     /// Whether all plans so far are light, once there are any.
     is_light: Option<bool>,
     launched: Vec<Launched>,
-    failure: Option<Error>,
 }
 
 struct Round<'r> {
     engine: &'r Engine,
     sink: Sink<'r>,
     caches: bool,
+    /// How many lanes its waves take turns on.
+    lanes: usize,
     status: CudaBuffer<u32>,
     bytes: usize,
     cuts: Cuts,
@@ -139,11 +151,10 @@ struct Round<'r> {
 }
 
 /// Queues the work of `sizes.len()` plans, each of about so many coded bytes, which `plan(index)` makes.
-/// If it `caches`, the plans may be submitted again.
 pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
     engine: &Engine,
     sink: Sink,
-    caches: bool,
+    manner: Manner,
     sizes: &[usize],
     plan: impl Fn(usize) -> Result<batch::Image<P>> + Sync,
 ) -> Result<Queued> {
@@ -164,17 +175,18 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
     let mut later = &mut entries[..];
     let bundles = runs(efforts, bundle_bytes).map(|(indices, bytes)| {
         let own = later.split_off_mut(..indices.len()).expect("the bundles share the entries");
-        (indices, bytes, Mutex::new(own))
+        (indices, bytes, own)
     });
     let bundles: Vec<_> = bundles.collect();
 
     // A profile times each kernel alone, so waves must not overlap.
-    let lanes = if engine.profiler.is_on() { 1 } else { LANE_COUNT };
+    let lanes = if engine.profiler.is_on() || manner.is_background { 1 } else { LANE_COUNT };
     let waves = (bytes / cuts.wave_bytes).min(bundles.len()).clamp(1, lanes);
     let round = Round {
         engine,
         sink,
-        caches,
+        caches: manner.caches,
+        lanes,
         status: begin()?,
         bytes,
         cuts,
@@ -184,30 +196,18 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
         progress: Mutex::new(Progress { waves, ..Progress::default() }),
     };
 
-    // Threads take the bundles in order, so that the first wave is complete as early as it can be.
-    let next = AtomicUsize::new(0);
-    let work = |_| {
-        while let Some((indices, bytes, entries)) = bundles.get(next.fetch_add(1, Ordering::Relaxed))
-            && lock(&round.progress).failure.is_none()
-        {
-            if let Err(error) = round.run(indices.clone(), *bytes, &plan, &mut lock(entries)) {
-                lock(&round.progress).failure.get_or_insert(error);
-            }
-        }
-    };
-    let workers = (0..threads.min(bundles.len())).into_par_iter().with_max_len(1);
-    engine.profiler.host("all host work", || workers.for_each(work));
-    drop(bundles);
+    let run = |(indices, bytes, entries)| round.run(indices, bytes, &plan, entries);
+    engine.profiler.host("all host work", || in_order(bundles.into_iter(), run))?;
 
     let last = std::mem::take(&mut lock(&round.progress).filling);
     if last.bundles > 0 {
         round.leave(last.wave)?;
     }
-    let Progress { is_light, launched, failure, .. } = std::mem::take(&mut *lock(&round.progress));
+    let Progress { is_light, launched, .. } = std::mem::take(&mut *lock(&round.progress));
     if let Some(is_light) = is_light {
         engine.expects_light.store(is_light, Ordering::Relaxed);
     }
-    failure.map_or(Ok(Queued { entries, status: round.status, waves: launched }), Err)
+    Ok(Queued { entries, status: round.status, waves: launched })
 }
 
 impl Round<'_> {
@@ -349,7 +349,7 @@ impl Round<'_> {
         if let Some(wave) = Arc::into_inner(wave) {
             let share = 1.0 / lock(&self.progress).waves as f32;
             let wave = std::mem::take(&mut *lock(&wave));
-            let mut launched = wave.launch(self.engine, &self.status, share)?;
+            let mut launched = wave.launch(self.engine, &self.status, share, self.lanes)?;
             let bytes: usize = launched.reads.iter().map(CudaDeviceBuffer::len).sum();
             if self.kept_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > self.most_kept_bytes {
                 launched.reads.clear();

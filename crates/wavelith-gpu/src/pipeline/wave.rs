@@ -127,9 +127,16 @@ pub struct Wave {
 }
 
 impl Wave {
-    /// `share` is the part of the device that it can expect, from 0 to 1.
-    pub fn launch(self, engine: &Engine, status: &CudaBuffer<u32>, share: f32) -> Result<Launched> {
-        let (lane, scratch) = engine.lanes.acquire((self.scratch + self.workspace) * size_of::<u32>())?;
+    /// `share` is the part of the device that it can expect, from 0 to 1. It runs on one of the first `lanes`.
+    pub fn launch(
+        self,
+        engine: &Engine,
+        status: &CudaBuffer<u32>,
+        share: f32,
+        lanes: usize,
+    ) -> Result<Launched> {
+        let (lane, scratch) =
+            engine.lanes.acquire((self.scratch + self.workspace) * size_of::<u32>(), lanes)?;
         let stream = &lane.stream;
         let mut launcher = Launcher {
             engine,

@@ -2,18 +2,19 @@
 
 mod budget;
 mod pending;
+mod readback;
 mod submission;
 
 use std::borrow::Borrow;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use rayon::prelude::*;
 use wavelith_codecs::batch::{BatchPlan, check_fits};
-use wavelith_core::{Backend, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
+use wavelith_core::{DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, error};
 use wavelith_cuda::{CudaBufferPoolDiagnostics, CudaContext, Stream};
 
 use self::pending::Pending;
+pub use self::readback::{decode_each_to_host, decode_into_host};
 pub use self::submission::{
     CudaBatchDestinationSubmission, CudaBatchSubmission, CudaDestinationSubmission,
     CudaResidentBatchSubmission, CudaSubmission, DestinationError, SubmissionFuture,
@@ -23,6 +24,7 @@ use crate::pipeline::engine::Engine;
 use crate::pipeline::idle::IdleTimer;
 use crate::pipeline::lanes::{LANE_COUNT, Lanes};
 use crate::pipeline::profile::Profiler;
+use crate::pipeline::round::Manner;
 use crate::stages::{Stages, pixels};
 use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, CudaResidentBatch, ResidentCudaImage};
 
@@ -212,12 +214,12 @@ impl CudaDecoderSession {
         &self,
         plans: &[impl Borrow<CudaDecodePlan<'a>> + Sync],
     ) -> Result<Vec<Result<DecodedImage>>> {
-        Ok(readback_all(self, self.submit_batch(plans)?.wait()?))
+        readback::each(self, self.submit_batch(plans)?)
     }
 
     /// Copies an image to the host, without the padding between its samples.
     pub fn readback(&self, image: &ResidentCudaImage) -> Result<DecodedImage> {
-        image.to_host(&self.0.downloads, Backend::Cuda(self.device_ordinal()))
+        readback::image(self, image.buffer(), image.layout(), image.warnings().to_vec())
     }
 
     /// Copies one image of a dense batch to the host, or gives its error.
@@ -238,7 +240,7 @@ pub fn submit_each<'a>(
     session: &CudaDecoderSession,
     batch: &impl BatchPlan<'a>,
 ) -> Result<CudaBatchSubmission> {
-    Pending::of_batch(&session.0, batch, None).map(CudaBatchSubmission::new)
+    Pending::of_batch(&session.0, batch, None, Manner::default()).map(CudaBatchSubmission::new)
 }
 
 /// Like [`submit_each`], into a dense batch.
@@ -248,17 +250,9 @@ pub fn submit_into<'a>(
     destination: CudaBatchDestination,
 ) -> Result<CudaBatchDestinationSubmission> {
     Ok(CudaBatchDestinationSubmission::of(
-        Pending::of_batch(&session.0, batch, Some(&destination)),
+        Pending::of_batch(&session.0, batch, Some(&destination), Manner::default()),
         destination,
     )?)
-}
-
-/// Copies the images of a batch to the host, on many threads.
-pub fn readback_all(
-    session: &CudaDecoderSession,
-    images: Vec<Result<ResidentCudaImage>>,
-) -> Vec<Result<DecodedImage>> {
-    images.into_par_iter().map(|image| session.readback(&image?)).collect()
 }
 
 impl std::fmt::Debug for CudaDecoderSession {

@@ -10,12 +10,16 @@ use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer, Event, Transfer};
 
 use crate::memory::allocate_images;
 use crate::pipeline::engine::Engine;
-use crate::pipeline::round::{self, Queued, Sink, Whereabouts};
+use crate::pipeline::lanes::LANE_COUNT;
+use crate::pipeline::round::{self, Manner, Queued, Sink, Whereabouts};
 use crate::pipeline::wave::{Launched, Wave};
-use crate::stages::Faults;
 use crate::stages::pixels::shared::{FATAL, KNOWN_TO_FAIL, Suspect};
 use crate::stages::pixels::{Tasks, erase};
+use crate::stages::{Faults, MAX_SCRATCH_WORDS, Needs};
 use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, plan};
+
+/// A tile has at most one sample for so many bytes of the scratch budget. It then takes about a quarter.
+const BUDGET_PER_TILE_SAMPLE: usize = 32;
 
 /// A round's status words, on the device or on their way back, and the images that depend on them.
 #[derive(Debug)]
@@ -43,6 +47,7 @@ impl Verdicts<CudaBuffer<u32>> {
 struct Enqueuer<'e> {
     engine: &'e Engine,
     destination: Option<&'e CudaBatchDestination>,
+    manner: Manner,
     outcomes: Vec<Outcome>,
     whereabouts: Vec<Whereabouts>,
     rounds: Vec<Verdicts<CudaBuffer<u32>>>,
@@ -54,7 +59,7 @@ impl<'e> Enqueuer<'e> {
     fn images<'a, P: Borrow<CudaDecodePlan<'a>>>(
         engine: &'e Engine,
         destination: Option<&'e CudaBatchDestination>,
-        caches: bool,
+        manner: Manner,
         sizes: &[usize],
         image: impl Fn(usize) -> Result<Image<P>> + Sync,
     ) -> Result<Self> {
@@ -62,12 +67,12 @@ impl<'e> Enqueuer<'e> {
         let slots = destination.map_or(count, |destination| destination.layout().count());
         ensure!(count == slots, InvalidArgument, "the destination has {slots} slots for {count} images");
         let sink = destination.map_or(Sink::Own, Sink::Slots);
-        let Queued { entries, status, waves } = round::enqueue(engine, sink, caches, sizes, image)?;
+        let Queued { entries, status, waves } = round::enqueue(engine, sink, manner, sizes, image)?;
         let mut verdicts = Verdicts::new(status);
         entries.iter().enumerate().for_each(|(index, entry)| verdicts.add(index, index, entry.faults));
         let (outcomes, whereabouts) =
             entries.into_iter().map(|entry| (entry.outcome, entry.whereabouts)).unzip();
-        Ok(Self { engine, destination, outcomes, whereabouts, rounds: vec![verdicts], waves })
+        Ok(Self { engine, destination, manner, outcomes, whereabouts, rounds: vec![verdicts], waves })
     }
 
     /// Gives the pasted images new memory, and returns all of it.
@@ -97,6 +102,7 @@ impl<'e> Enqueuer<'e> {
             Some(destination) => destination.buffer().clone(),
             None => self.allocate_pasted()?,
         };
+        let most_samples = self.engine.lanes.budget().min(MAX_SCRATCH_WORDS) / BUDGET_PER_TILE_SAMPLE;
         let mut later = &pasted[..];
         for turn in
             turns(pasted.iter().map(|(image, pasted)| (*image, pasted)), self.engine.lanes.budget() / 2)
@@ -107,7 +113,7 @@ impl<'e> Enqueuer<'e> {
                 Pasted::Result(_) => None,
             });
             let first_wave = self.waves.len();
-            self.tiles(&batch.tiles(&turn)?, &operated.collect::<Vec<_>>(), results.clone())?;
+            self.tiles(&batch.tiles(&turn, most_samples)?, &operated.collect::<Vec<_>>(), results.clone())?;
             if !later.is_empty() {
                 // The next turn then takes this one's memory from the pool.
                 self.waves[first_wave..].iter_mut().for_each(|wave| wave.reads.clear());
@@ -147,7 +153,7 @@ impl<'e> Enqueuer<'e> {
         let sink = Sink::Pastes { pastes, images: &canvases, buffers: &buffers };
         let tile = |index| tiles.plan(index).map(|tile| Image::Whole(plan::wrap(tile)));
         let Queued { entries, status, waves } =
-            round::enqueue(self.engine, sink, false, &tiles.sizes(), tile)?;
+            round::enqueue(self.engine, sink, self.manner, &tiles.sizes(), tile)?;
 
         let mut verdicts = Verdicts::new(status);
         for paste in pastes {
@@ -170,7 +176,7 @@ impl<'e> Enqueuer<'e> {
             Wave { reads: buffers.split_off(1), outputs: vec![buffers[0].write_access()], ..Wave::default() };
         if let Some(staged) = tasks.upload(engine, &mut wave.reads)? {
             wave.pixels.push(staged);
-            self.waves.push(wave.launch(engine, &verdicts.status, 1.0)?);
+            self.waves.push(wave.launch(engine, &verdicts.status, 1.0, LANE_COUNT)?);
         }
         self.rounds.push(verdicts);
         Ok(())
@@ -184,7 +190,7 @@ impl<'e> Enqueuer<'e> {
         let mut tables = Vec::new();
         let rounds = self.rounds.into_iter().map(|Verdicts { status, suspects, faults }| {
             stream.order(&[status.write_access()])?;
-            if let Some(destination) = self.destination {
+            if let Some(destination) = self.destination.filter(|_| !self.manner.leaves_failures) {
                 let all: Vec<_> = suspects.iter().copied().chain(&mut failed).collect();
                 if !all.is_empty() {
                     tables.push(erase(self.engine, stream, destination, &all, &status)?);
@@ -220,7 +226,10 @@ impl Pending {
     ) -> Result<Self> {
         let sizes: Vec<_> = plans.iter().map(|plan| plan.borrow().plan.coded_len()).collect();
         let image = |index: usize| Ok(Image::Whole(plans[index].borrow()));
-        engine.within_memory(|caches| Enqueuer::images(engine, destination, caches, &sizes, image)?.end())
+        engine.within_memory(|caches| {
+            Enqueuer::images(engine, destination, Manner { caches, ..Manner::default() }, &sizes, image)?
+                .end()
+        })
     }
 
     /// Queues a batch, which is planned as the device works.
@@ -228,15 +237,23 @@ impl Pending {
         engine: &Engine,
         batch: &impl BatchPlan<'a>,
         destination: Option<&CudaBatchDestination>,
+        manner: Manner,
     ) -> Result<Self> {
-        let image = |index| {
-            Ok(match batch.image(index)? {
-                Image::Whole(whole) => Image::Whole(plan::wrap(whole)),
-                Image::Pasted(pasted, warnings) => Image::Pasted(pasted, warnings),
-            })
-        };
+        let manner = Manner { is_background: batch.is_background(), ..manner };
         engine.within_memory(|_| {
-            let mut enqueuer = Enqueuer::images(engine, destination, false, &batch.sizes(), image)?;
+            let most_words = (engine.lanes.budget() / size_of::<u32>()).min(MAX_SCRATCH_WORDS);
+            let image = |index| {
+                let image = batch.image(index)?.map(plan::wrap);
+                let is_too_large = |needs: Needs| needs.scratch + needs.workspace > most_words;
+                let in_parts = match &image {
+                    Image::Whole(whole) if whole.assigned().map_or(true, |one| is_too_large(one.needs)) => {
+                        batch.in_parts(index, &whole.plan)
+                    }
+                    _ => None,
+                };
+                Ok(in_parts.map_or(image, |(pasted, warnings)| Image::Pasted(pasted, warnings)))
+            };
+            let mut enqueuer = Enqueuer::images(engine, destination, manner, &batch.sizes(), image)?;
             enqueuer.pasted(batch)?;
             enqueuer.end()
         })

@@ -95,8 +95,16 @@ impl BatchPlan<'static> for Listed<'_> {
         (self.image)(index)
     }
 
-    fn tiles(&self, _: &[usize]) -> Result<impl Tiles<'static>> {
+    fn in_parts(&self, _: usize, _: &wavelith_codecs::Plan) -> Option<(Pasted, Vec<String>)> {
+        None
+    }
+
+    fn tiles(&self, _: &[usize], _: usize) -> Result<impl Tiles<'static>> {
         Ok(*self)
+    }
+
+    fn is_background(&self) -> bool {
+        false
     }
 }
 
@@ -136,8 +144,7 @@ fn planning_in_waves_keeps_the_order_and_the_errors() {
     let batch = Listed { images: 5, image: &|index| make(index).map(Image::Whole), tile: &make, pastes: &[] };
     let submission = wavelith_gpu::submit_each(&session, &batch).unwrap();
     assert!(submission.destinations().map(|place| place.is_ok()).eq(names.map(|name| !name.is_empty())));
-    for (index, image) in
-        wavelith_gpu::readback_all(&session, submission.wait().unwrap()).into_iter().enumerate()
+    for (index, image) in wavelith_gpu::decode_each_to_host(&session, &batch).unwrap().into_iter().enumerate()
     {
         match make(index) {
             Ok(plan) => assert_exact(&image.unwrap(), &wavelith_gpu::plan::wrap(plan), names[index]),

@@ -1,7 +1,7 @@
 //! Runs a batch on the current thread pool, into host memory.
 
 use rayon::prelude::*;
-use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, check_fits, pastes_of, turns};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles, check_fits, pastes_of, turns, zero_failures};
 use wavelith_core::outcome::{FirstFailure, Outcome, merge};
 use wavelith_core::pixels::Canvas;
 use wavelith_core::{Backend, DecodedImage, DenseCudaBatchLayout, Result, SurfaceLayout, ensure, image};
@@ -36,11 +36,7 @@ pub fn decode_into<'a>(
         ensure!(has_order, InvalidArgument, "host memory must have the options' channel order");
         Ok(slot)
     })?;
-    slots
-        .iter_mut()
-        .zip(&outcomes)
-        .filter(|(_, outcome)| outcome.is_err())
-        .for_each(|(slot, _)| slot.fill(0));
+    zero_failures(out, layout, &outcomes);
     Ok(outcomes)
 }
 
@@ -70,7 +66,7 @@ fn run<'a, 'p, P: Send>(
             canvases[index] = canvas.map_err(|error| outcomes[index] = Err(error)).ok().flatten();
         }
         turn.retain(|&index| canvases[index].is_some());
-        paste(&batch.tiles(&turn)?, &canvases, &mut outcomes);
+        paste(&batch.tiles(&turn, usize::MAX)?, &canvases, &mut outcomes);
         drop(canvases);
         unfinished[own.clone()].par_iter_mut().zip(&mut outcomes[own]).for_each(|(image, outcome)| {
             if let Some(image) = image.take().filter(|_| outcome.is_ok()) {

@@ -2,4 +2,3 @@
 
 pub mod auto;
 pub mod cpu;
-pub mod gpu;

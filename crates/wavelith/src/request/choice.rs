@@ -32,6 +32,7 @@ pub struct Choice<'a> {
     pub mpp: Option<f64>,
     pub source_mpp: Option<f64>,
     pub thumbnail: Option<(u32, u32)>,
+    pub is_in_parts: bool,
 }
 
 /// The value of gaps and padding.
@@ -146,7 +147,7 @@ impl<'a> Choice<'a> {
     /// The frame that is the whole item, if one is.
     fn whole_frame(&self, level: &Level, planes: &[usize]) -> Option<usize> {
         let is_whole_plane = self.patch.is_none() && Tiling(level).is_untiled() && planes.len() == 1;
-        self.frame.or(is_whole_plane.then(|| planes[0]))
+        self.frame.or((is_whole_plane && !self.is_in_parts).then(|| planes[0]))
     }
 
     /// The planes to read, of those that the series has. For a frame, that is plane 0.

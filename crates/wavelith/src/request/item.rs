@@ -1,10 +1,11 @@
 //! What to decode, and how that becomes work for a back end.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wavelith_codecs::Plan;
-use wavelith_container::{Source, StorageOptions, Wanted, is_url, redacted};
+use wavelith_codecs::{Plan, recognises};
+use wavelith_container::{Opening, Source, StorageOptions, Wanted, is_url, redacted};
 use wavelith_core::coding::Frame;
 use wavelith_core::pixels::has_operations;
 use wavelith_core::{DecodeOptions, Result, SurfaceLayout};
@@ -134,6 +135,11 @@ impl<'a> Item<'a> {
         Self { options: Some(options), ..self }
     }
 
+    /// The same item, as a window even if it is a whole frame.
+    pub(crate) fn in_parts(self) -> Self {
+        Self { choice: Choice { is_in_parts: true, ..self.choice }, ..self }
+    }
+
     pub(crate) fn in_stack(self, is_first: bool) -> Self {
         Self { speaks_for_view: is_first, ..self }
     }
@@ -185,32 +191,32 @@ impl<'a> Item<'a> {
 
     pub(crate) fn lower(&self, batch_options: &'a DecodeOptions) -> Result<Lowered<'a>> {
         let options = self.options.unwrap_or(batch_options);
+        // The commonest item is a whole codestream, whose headers need not be parsed twice.
+        let is_plain = self.choice == Choice::default() && !has_operations(options);
+        let is_read_whole = |len: usize| is_plain && !Indexes::may_help(len, options);
+        let plain = |bytes: Cow<'a, [u8]>| Plan::new(Frame::plain(bytes), options).map(Lowered::Frame);
         let source = match self.origin {
             Origin::File(file) => {
                 return self.lower_view(file.opened.clone(), file.series, file.is_chosen, options);
             }
+            Origin::Bytes(bytes) if is_plain && recognises(bytes) => return plain(bytes.into()),
             Origin::Bytes(bytes) => Source::borrowed(bytes),
-            Origin::Path(path) => match Source::open(path, self.storage) {
-                Ok(source) => source,
-                Err(refused) => {
-                    return self.lower_view(
-                        Arc::new(Opened::folder(path, self.storage, refused)?),
-                        0,
-                        false,
-                        options,
-                    );
+            Origin::Path(path) => {
+                match Source::open_or_take(path, self.storage, |bytes| {
+                    is_read_whole(bytes.len()) && recognises(bytes)
+                }) {
+                    Ok(Opening::Taken(bytes)) => return plain(bytes.into()),
+                    Ok(Opening::Source(source)) => source,
+                    Err(refused) => {
+                        let folder = Opened::folder(path, self.storage, refused)?;
+                        return self.lower_view(Arc::new(folder), 0, false, options);
+                    }
                 }
-            },
+            }
             Origin::Range(path, offset, len) => Source::open(path, self.storage)?.part(offset, len)?,
         };
-        // The commonest item is a whole codestream, whose headers need not be parsed twice.
-        if self.choice == Choice::default()
-            && !has_operations(options)
-            && (source.is_borrowed() || !Indexes::may_help(source.byte_len() as usize, options))
-            && wavelith_codecs::recognises(&source.read_up_to(0, 16)?)
-        {
-            let plan = Plan::new(Frame::plain(source.read(0, source.byte_len())?), options)?;
-            return Ok(Lowered::Frame(plan));
+        if is_read_whole(source.byte_len() as usize) && recognises(&source.read_up_to(0, 16)?) {
+            return plain(source.read(0, source.byte_len())?);
         }
         self.lower_view(Arc::new(Opened::new(source)?), 0, false, options)
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 use wavelith_codecs::Plan;
-use wavelith_codecs::batch::{BatchPlan, Image, Tiles};
+use wavelith_codecs::batch::{BatchPlan, Image, Pasted, Tiles};
 use wavelith_container::{Prefetch, Watch, interruptibly};
 use wavelith_core::outcome::check_batch;
 use wavelith_core::{DecodeOptions, DenseCudaBatchLayout, Result, bail, ensure};
@@ -48,6 +48,7 @@ pub(crate) struct Lowering<'b, 'a> {
     items: &'b [Item<'a>],
     options: &'a DecodeOptions,
     interrupt: &'b Interrupt,
+    is_background: bool,
     /// Its jobs are the items.
     prefetch: Prefetch,
     /// The items that were lowered to answer such a question, until a back end takes them.
@@ -61,7 +62,12 @@ pub(crate) struct Lowering<'b, 'a> {
 
 impl<'b, 'a> Lowering<'b, 'a> {
     /// Call it on the pool.
-    pub fn new(items: &'b [Item<'a>], options: &'a DecodeOptions, interrupt: &'b Interrupt) -> Self {
+    pub fn new(
+        items: &'b [Item<'a>],
+        options: &'a DecodeOptions,
+        interrupt: &'b Interrupt,
+        is_background: bool,
+    ) -> Self {
         let windows = items.iter().map(|_| OnceLock::new()).collect();
         let mut prefetch = Prefetch::default();
         // One pass, since the other threads wait for it.
@@ -76,6 +82,7 @@ impl<'b, 'a> Lowering<'b, 'a> {
             items,
             options,
             interrupt,
+            is_background,
             prefetch,
             early: BTreeMap::new(),
             windows,
@@ -91,6 +98,12 @@ impl<'b, 'a> Lowering<'b, 'a> {
     fn lower(&self, index: usize) -> Result<Lowered<'a>> {
         self.interrupt.check()?;
         self.prefetch.during(index, || self.items[index].lower(self.options))
+    }
+
+    /// Keeps an item's window for the second round.
+    fn keep(&self, index: usize, window: Box<Window<'a>>) -> (Pasted, Vec<String>) {
+        let window = self.windows[index].get_or_init(|| window);
+        (window.pasted.clone(), window.warnings.clone())
     }
 
     /// Lowers some items now, in parallel, and shows them.
@@ -147,14 +160,26 @@ impl<'a> BatchPlan<'a> for Lowering<'_, 'a> {
         Ok(match early.unwrap_or_else(|| self.lower(index))? {
             Lowered::Frame(plan) => Image::Whole(plan),
             Lowered::Window(window) => {
-                let window = self.windows[index].get_or_init(|| window);
-                Image::Pasted(window.pasted.clone(), window.warnings.clone())
+                let (pasted, warnings) = self.keep(index, window);
+                Image::Pasted(pasted, warnings)
             }
         })
     }
 
-    fn tiles(&self, images: &[usize]) -> Result<impl Tiles<'a>> {
+    fn in_parts(&self, index: usize, whole: &Plan) -> Option<(Pasted, Vec<String>)> {
+        let Ok(Lowered::Window(window)) = self.items[index].in_parts().lower(self.options) else {
+            return None;
+        };
+        let serves = window.min_strip_rows().is_some() && window.layout() == whole.output().layout();
+        serves.then(|| self.keep(index, window))
+    }
+
+    fn tiles(&self, images: &[usize], most_samples: usize) -> Result<impl Tiles<'a>> {
         let windows = images.iter().filter_map(|&image| Some((image, &**self.windows[image].get()?)));
-        Mosaic::new(windows, self.interrupt)
+        Mosaic::new(windows, most_samples, self.interrupt)
+    }
+
+    fn is_background(&self) -> bool {
+        self.is_background
     }
 }

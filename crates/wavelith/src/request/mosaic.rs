@@ -3,7 +3,7 @@
 use rayon::slice::ParallelSliceMut;
 use wavelith_codecs::Plan;
 use wavelith_codecs::batch::{Paste, Tiles};
-use wavelith_container::{Prefetch, Rect, Tiling, Wanted};
+use wavelith_container::{Piece, Prefetch, Rect, Tiling, Wanted};
 use wavelith_core::{Region, Result, memory};
 
 use super::window::{Window, region};
@@ -11,6 +11,8 @@ use super::{Interrupt, sharing};
 
 /// A guess at the compression ratio. Back ends only use sizes to share a batch evenly.
 const USUAL_RATIO: usize = 8;
+/// Smaller strips would not repay their planning.
+const MIN_STRIP_PIXELS: usize = 1 << 18;
 
 /// A part of a frame, or a blank pixel for gaps.
 #[derive(Clone, Copy)]
@@ -31,23 +33,38 @@ pub(crate) struct Mosaic<'w, 'a> {
     prefetch: Prefetch,
 }
 
+/// A part of a frame and its place, whole or in strips of so many rows.
+fn strips(part: Rect, place: Rect, rows: Option<usize>) -> impl Iterator<Item = (Rect, Rect)> {
+    let rows = rows.unwrap_or(u32::MAX as usize);
+    (0..i64::from(part.height())).step_by(rows).map(move |top| {
+        let strip =
+            |rect: Rect| Rect { y0: rect.y0 + top, y1: rect.y1.min(rect.y0 + top + rows as i64), ..rect };
+        (strip(part), strip(place))
+    })
+}
+
 impl<'w, 'a> Mosaic<'w, 'a> {
-    /// Takes each window with the number of its image.
+    /// Takes each window with the number of its image. Where it can, it keeps tiles to `most_samples`.
     pub fn new(
         windows: impl Iterator<Item = (usize, &'w Window<'a>)>,
+        most_samples: usize,
         interrupt: &'w Interrupt,
     ) -> Result<Self> {
+        let most_pixels =
+            |window: &Window| (most_samples / window.layout().channels().len()).max(MIN_STRIP_PIXELS);
         let mut uses: Vec<(Tile, usize, Region)> = Vec::new();
         for (image, window) in windows {
-            memory::reserve(&mut uses, window.pieces.len())?;
-            uses.extend(window.pieces.iter().map(|&(channel, ref piece)| {
-                let (frame, part) = piece.frame.unzip();
-                (
-                    Tile { window, frame, part: part.unwrap_or(Rect::sized(0, 0, 1, 1)), channel },
-                    image,
-                    region(piece.area),
-                )
-            }));
+            for &(channel, Piece { area, frame }) in &window.pieces {
+                let (frame, part) = frame.unzip();
+                let part = part.unwrap_or(Rect::sized(0, 0, 1, 1));
+                let rows = most_pixels(window) / part.width().max(1) as usize;
+                let is_cut = part.height() as usize > rows && part.height() == area.height();
+                let rows = is_cut.then(|| window.min_strip_rows()).flatten().map(|least| rows.max(least));
+                for (part, area) in strips(part, area, rows) {
+                    memory::reserve(&mut uses, 1)?;
+                    uses.push((Tile { window, frame, part, channel }, image, region(area)));
+                }
+            }
         }
         let frame_of = |tile: &Tile| (tile.window.picture(), tile.frame, tile.channel);
         uses.par_sort_unstable_by_key(|(tile, image, _)| (frame_of(tile), *image));
@@ -59,8 +76,12 @@ impl<'w, 'a> Mosaic<'w, 'a> {
         for alike in uses
             .chunk_by_mut(|(a, ..), (b, ..)| frame_of(a) == frame_of(b) && a.window.decodes_like(b.window))
         {
-            match alike[0].0.window.overhead() {
-                Some(overhead) => _ = sharing::group(alike, &|(tile, ..)| tile.part, overhead, &mut lengths),
+            let window = alike[0].0.window;
+            match window.overhead() {
+                Some(overhead) => {
+                    let most = most_pixels(window) as f64;
+                    sharing::group(alike, &|(tile, ..)| tile.part, overhead, most, &mut lengths);
+                }
                 None => lengths.push(alike.len()),
             }
         }

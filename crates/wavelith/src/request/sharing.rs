@@ -20,11 +20,13 @@ fn area(rect: Rect, [across, down]: [u32; 2]) -> f64 {
 
 /// Sorts some things into groups, and appends the length of each to `lengths`. Returns their cost in pixels.
 ///
-/// The things are halved by place again and again, and two halves stay apart where that is cheaper.
+/// The things are halved by place again and again, and two halves stay apart where that is cheaper, or
+/// where they can and would have more than `most` pixels together.
 pub fn group<T>(
     things: &mut [T],
     part: &impl Fn(&T) -> Rect,
     overhead: Overhead,
+    most: f64,
     lengths: &mut Vec<usize>,
 ) -> f64 {
     let around = things.iter().map(part).reduce(Rect::union).expect("a group is not empty");
@@ -35,8 +37,10 @@ pub fn group<T>(
     if let Some(middle) = halve(things, part) {
         let before = lengths.len();
         let (first, second) = things.split_at_mut(middle);
-        let apart = group(first, part, overhead, lengths) + group(second, part, overhead, lengths);
-        if apart < together || matches!(overhead, Overhead::Margin(_)) && together > MAX_SHARED_AREA {
+        let apart =
+            group(first, part, overhead, most, lengths) + group(second, part, overhead, most, lengths);
+        if apart < together || matches!(overhead, Overhead::Margin(_)) && together > most.min(MAX_SHARED_AREA)
+        {
             return apart;
         }
         lengths.truncate(before);
@@ -69,7 +73,7 @@ mod tests {
     fn groups(corners: impl IntoIterator<Item = (i64, i64)>, overhead: Overhead) -> Vec<usize> {
         let mut parts: Vec<_> = corners.into_iter().map(|(x, y)| Rect::sized(x, y, 256, 256)).collect();
         let mut lengths = Vec::new();
-        group(&mut parts, &|&part| part, overhead, &mut lengths);
+        group(&mut parts, &|&part| part, overhead, f64::INFINITY, &mut lengths);
         lengths
     }
 

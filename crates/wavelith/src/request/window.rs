@@ -158,6 +158,12 @@ impl<'a> Window<'a> {
         })
     }
 
+    /// The fewest rows of a strip of one of its frames that costs little more than its share. `None` if no strip does.
+    pub fn min_strip_rows(&self) -> Option<usize> {
+        let Overhead::Margin([_, rows]) = self.overhead()? else { return None };
+        (rows < self.level().tile_size().1 >> self.options.reduce.min(31)).then_some(rows.max(1) as usize)
+    }
+
     /// One pixel of the fill value for the plane that starts at `channel`, converted as the options say.
     pub fn blank(&self, channel: usize) -> Result<Plan<'a>> {
         let samples = SampleLayout::new(1, 1, self.channels, self.output.native());
