@@ -1,6 +1,7 @@
 """The decoder."""
 
 import io
+import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +12,8 @@ import numpy as np
 from . import _checks, _interop, _native
 from ._errors import DecodeError
 from ._items import Item, ItemLike
+from ._loader import Loader, Prefetch, most_ahead
 from ._options import Options, Settings, settings_of
-from ._pipeline import map_ahead
 from ._pixels import Labels, Pixels
 
 OnError: TypeAlias = Literal["raise", "collect"]
@@ -53,6 +54,7 @@ class Decoder:
         self._threads = _checks.integer("threads", threads, most=MAX_THREADS)
         self._native = _native.Decoder(str(device), self._threads)
         self._stays_on_gpu = self.device.startswith("cuda")
+        self._memory_budget = math.inf
 
     @property
     def device(self) -> str:
@@ -76,6 +78,7 @@ class Decoder:
     def set_memory_budget(self, nbytes: int) -> None:
         """Cap the GPU memory that it uses beside the results that you hold. A batch that needs more is split."""
         self._native.set_memory_budget(_checks.integer("nbytes", nbytes))
+        self._memory_budget = nbytes
 
     def set_idle_timeout(self, seconds: float) -> None:
         """Set how long it may lie idle before it trims itself. The default is 5, and `math.inf` means never."""
@@ -144,19 +147,19 @@ class Decoder:
         self,
         batches: Iterable[Iterable[ItemLike]],
         *,
-        prefetch: int = 2,
+        prefetch: Prefetch = None,
         on_error: OnError = "raise",
         **options: Unpack[Options],
     ) -> Iterator[Pixels]:
-        """Yield `decode_batch` of each list of items, while the next `prefetch` are being decoded."""
-        settings = settings_of(options)
+        """Yield `decode_batch` of each list of items, while later ones are being decoded.
 
-        def decode(items: Sequence[ItemLike]) -> Pixels:
-            return self._dense(Labels(items, is_batch=True), settings, on_error=on_error)
-
+        `prefetch` is how many batches it reads ahead. `auto` reads enough to decode small batches in groups on a GPU.
+        The default is `auto` if `batches` knows its length, and otherwise 2.
+        """
         # Each is copied here, since its producer may refill the list while it is in flight.
         copies = (tuple(listed(items)) for items in batches)
-        return map_ahead(decode, copies, _checks.integer("prefetch", prefetch, 1))
+        loader = Loader(self, settings_of(options), on_error, most_ahead(batches, prefetch))
+        return loader.run(copies, lambda items: items, lambda _items, _same, get: get())
 
     @overload
     def decode_each(

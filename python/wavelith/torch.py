@@ -1,19 +1,21 @@
 """An input pipeline for PyTorch."""
 
 import itertools
+import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
+import numpy as np
 import torch
 
 from . import _checks
 from ._decoder import Decoder, listed, shared_decoder
 from ._errors import DecodeError, DecodeWarning, blames_machine
 from ._items import ItemLike
+from ._loader import Loader, Prefetch, most_ahead
 from ._options import Options, settings_of
-from ._pipeline import map_ahead
-from ._pixels import Labels, Pixels
+from ._pixels import Pixels
 
 __all__ = ["batches"]
 
@@ -25,6 +27,15 @@ def _grouped(source: Iterable[Any], size: int | None, drop_last: bool) -> Iterat
     samples = iter(source)
     while (group := list(itertools.islice(samples, size))) and not (drop_last and len(group) < size):
         yield group
+
+
+def _bytes_held(sample: object) -> float:
+    """The host memory in a sample. A tensor from a `DataLoader`'s worker holds a descriptor, so it must not wait."""
+    if isinstance(sample, Mapping | tuple | list):
+        return sum(map(_bytes_held, sample.values() if isinstance(sample, Mapping) else sample))
+    if isinstance(sample, torch.Tensor):
+        return math.inf if sample.is_shared() else sample.numel() * sample.element_size()
+    return len(sample) if isinstance(sample, bytes) else sample.nbytes if isinstance(sample, np.ndarray) else 0
 
 
 def _raise_unless_damage(results: Iterable[object]) -> None:
@@ -51,7 +62,7 @@ def batches(
     *,
     decoder: Decoder | str = "cuda",
     key: Callable[[Any], ItemLike] | None = None,
-    prefetch: int = 2,
+    prefetch: Prefetch = None,
     drop_last: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     **options: Unpack[Options],
@@ -66,7 +77,9 @@ def batches(
             `collate_fn=list` does.
         decoder: A decoder, or a device whose decoder this process shares. `cuda` is the current device.
         key: Gives a sample's item. With it, each batch is `(tensor, samples)`, so labels stay with images.
-        prefetch: How many batches to keep in flight.
+        prefetch: How many batches to read ahead. `auto` reads enough to decode small batches in groups on a GPU,
+            which leaves more of its time to the model. The default is `auto` if `source` knows its length or is
+            an `itertools.cycle`, and otherwise 2.
         drop_last: Leave out a last batch that is short.
         on_error: `raise`, or `skip` an item that fails, with a `DecodeWarning`. Its batch is then shorter.
             A lack of memory or descriptors, and a failure of the GPU or the network, always raise.
@@ -78,11 +91,12 @@ def batches(
         decoder = f"cuda:{torch.cuda.current_device()}"
     chosen = shared_decoder(decoder)
 
-    def decode(samples: list[Any]) -> tuple[Pixels, list[Any]] | None:
-        items = samples if key is None else [key(sample) for sample in samples]
-        labels = Labels(items, is_batch=True)
+    def items_of(samples: list[Any]) -> list[Any]:
+        return samples if key is None else [key(sample) for sample in samples]
+
+    def finish(samples: list[Any], items: Sequence[ItemLike], get: Callable[[], Pixels]) -> tuple[Pixels, list[Any]] | None:
         try:
-            return chosen._dense(labels, settings, on_error="collect" if skips else "raise"), samples
+            return get(), samples
         except DecodeError as error:
             # Options that fit no item of a batch are a mistake, not damage.
             if not skips or error.index is None or isinstance(error, ValueError) or blames_machine(error):
@@ -92,6 +106,7 @@ def batches(
             warnings.warn(f"skipped a batch with no sound item: {error}", DecodeWarning, stacklevel=1)
             return None
 
-    decoded = map_ahead(decode, _grouped(source, size, drop_last), _checks.integer("prefetch", prefetch, 1))
+    loader = Loader(chosen, settings, "collect" if skips else "raise", most_ahead(source, prefetch))
+    decoded = loader.run(_grouped(source, size, drop_last), items_of, finish, lambda samples: len(samples) * _bytes_held(samples[:1]))
     pairs = (_without_failures(*batch) for batch in decoded if batch is not None)
     return (pair[0] if key is None else pair for pair in pairs if pair[1])

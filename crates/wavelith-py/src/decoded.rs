@@ -4,7 +4,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use wavelith::{Backend, CudaBatchDestinationSubmission, DenseCudaBatchLayout, Error, Result};
+use wavelith::{Backend, CudaBatchDestinationSubmission, DenseCudaBatchLayout, Error, Result, SurfaceLayout};
 
 use crate::errors::{OrRaise, exception};
 use crate::items::allowance;
@@ -37,6 +37,11 @@ pub enum Progress {
 
 /// A [`Report`] for Python: exceptions, and warnings.
 type Findings<'py> = (Vec<(usize, Bound<'py, PyAny>)>, Vec<(usize, String)>);
+
+/// The type and the sizes of a batch's images.
+#[pyclass(frozen, eq, module = "wavelith._native")]
+#[derive(PartialEq)]
+pub struct ImageKind(pub SurfaceLayout);
 
 /// A dense batch. One image is a batch of one.
 #[pyclass(frozen, module = "wavelith._native")]
@@ -84,6 +89,11 @@ impl Decoded {
     #[getter]
     fn dtype(&self) -> &'static str {
         self.layout.image().sample_type().name()
+    }
+
+    #[getter]
+    fn kind(&self) -> ImageKind {
+        ImageKind(self.layout.image().clone())
     }
 
     #[getter]

@@ -6,14 +6,15 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use wavelith::cuda::Stream;
 use wavelith::{
-    Backend, CudaBatchDestination, CudaBatchDestinationSubmission, DecodedBatch, DecodedImage,
-    DenseCudaBatchLayout, ResidentCudaImage, Result, SurfaceLayout,
+    Backend, CudaBatchDestination, CudaBatchDestinationSubmission, CudaDecoderSession, CudaResidentBatch,
+    DecodedBatch, DecodedImage, DenseCudaBatchLayout, Error, ResidentCudaImage, Result, SurfaceLayout,
 };
 
 use crate::buffer::Buffer;
 use crate::capsule;
-use crate::decoded::{Decoded, Progress, Report};
+use crate::decoded::{Decoded, ImageKind, Progress, Report};
 use crate::errors::{OrRaise, exception};
 use crate::items::Items;
 use crate::memory::{DeviceMemory, HostMemory};
@@ -45,6 +46,28 @@ fn batch_of_one(
 ) -> PyResult<(DenseCudaBatchLayout, Progress)> {
     let layout = DenseCudaBatchLayout::new(layout.clone(), 1).or_raise(py)?;
     Ok((layout, Progress::Done(Report::new(&[Ok(warnings.to_vec())]))))
+}
+
+/// Copies runs of so many images out of `all`, unless their first has failed.
+fn split(
+    session: &CudaDecoderSession,
+    all: &CudaResidentBatch,
+    counts: &[usize],
+) -> Result<Vec<Option<(CudaBatchDestination, Report)>>> {
+    let (stream, mut end) = (Stream::new(session.context())?, 0);
+    let copy = |&count: &usize| {
+        let first = end;
+        end += count;
+        let Some(results @ [Ok(_), ..]) = all.results().get(first..end) else { return Ok(None) };
+        let own = session
+            .allocate_batch_destination(DenseCudaBatchLayout::new(all.layout().image().clone(), count)?)?;
+        let start = first * all.layout().image_stride();
+        stream.copy(own.buffer(), &all.buffer().slice(start..start + own.buffer().len())?)?;
+        Ok(Some((own, Report::new(results))))
+    };
+    let batches = counts.iter().map(copy).collect();
+    stream.synchronize()?;
+    batches
 }
 
 impl Decoder {
@@ -174,6 +197,39 @@ impl Decoder {
         let items = Items::new(items, &options)?;
         let submission = self.interruptibly(py, |decoder| decoder.submit_dense(&items.to_vec(), &options))?;
         self.running(py, submission, None, stream)
+    }
+
+    /// Decodes batches of `counts` items as one, and then gives each memory of its own.
+    ///
+    /// One whose first item fails is `None`, since it may be sound and only not of this `kind`.
+    fn group_to_device(
+        &self,
+        items: &Bound<'_, PyAny>,
+        counts: Vec<usize>,
+        kind: &ImageKind,
+        settings: Settings,
+    ) -> PyResult<Vec<Option<Decoded>>> {
+        let (py, options) = (items.py(), settings.into_options()?);
+        let items = Items::new(items, &options)?;
+        let submission = self.interruptibly(py, |decoder| {
+            let items = items.to_vec();
+            let layout = DenseCudaBatchLayout::new(kind.0.clone(), items.len())?;
+            let destination = decoder.session()?.allocate_batch_destination(layout)?;
+            decoder.in_background().submit_dense_into(&items, &options, &destination)
+        })?;
+        let batches = py.detach(|| split(self.0.session()?, &submission.wait()?, &counts)).or_raise(py)?;
+        let backend = self.gpu(py)?;
+        let wrap = |(own, report): (CudaBatchDestination, _)| {
+            let memory = DeviceMemory(own.buffer().clone());
+            Decoded::new(py, memory, own.layout().clone(), None, backend, Progress::Done(report))
+        };
+        batches.into_iter().map(|batch| batch.map(wrap).transpose()).collect()
+    }
+
+    /// The GPU memory that nobody has, or that only waits for this decoder's next batches.
+    fn spare_bytes(&self, py: Python<'_>) -> PyResult<usize> {
+        let spare = || Ok::<_, Error>(self.0.session()?.context().memory_info()?.0 + self.0.held_bytes());
+        py.detach(spare).or_raise(py)
     }
 
     /// `out` came from `__dlpack__(stream=stream or 1)`. Unless `is_batch`, it has no axis for the images.

@@ -34,7 +34,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         capsule::{as_bfloat16, as_copy, wait_for_legacy_stream},
-        decoded::Decoded,
+        decoded::{Decoded, ImageKind},
         decoder::Decoder,
         file::File,
         items::shape_and_dtype,
