@@ -17,6 +17,13 @@ def find_wheel(library: str) -> Path | None:
     return next((place for place in places if (place / f"include/{library}.h").exists()), None)
 
 
+def environment() -> dict[str, str]:
+    """With all the libraries on the search path, since nvTIFF and cuCIM load the others."""
+    folders = [f"{wheel}/lib" for wheel in map(find_wheel, LIBRARIES) if wheel]
+    folders += [str(codec) for folder in sys.path if (codec := Path(folder, "nvidia/nvimgcodec")).exists()]
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))}
+
+
 @functools.cache
 def build(library: str, work: Path) -> Path | None:
     wheel = find_wheel(library)
@@ -34,9 +41,5 @@ def nvidia_rate(library: str, work: Path, *arguments: object) -> float | None:
     program = build(library, work)
     if not program:
         return None
-    # nvTIFF loads the other two.
-    folders = [f"{wheel}/lib" for wheel in map(find_wheel, LIBRARIES) if wheel]
-    search = os.pathsep.join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
-    command = [program, *map(str, arguments)]
-    output = subprocess.check_output(command, env=os.environ | {"LD_LIBRARY_PATH": search}, text=True)
+    output = subprocess.check_output([program, *map(str, arguments)], env=environment(), text=True)
     return max(map(float, re.findall(r"(\d+) (?:Mpixel|patches)/s", output)))

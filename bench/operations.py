@@ -8,7 +8,6 @@ tiles are stored over and over as a slide with a profile, whose contents do not 
 """
 
 import argparse
-import itertools
 import statistics
 import tempfile
 import time
@@ -17,11 +16,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import tifffile
 import wavelith
 from PIL import Image, ImageCms
+from slides import SIDE, write_slide
 
-SIDE = 192 * 256
 IMAGENET = {"scale": 1 / 255, "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
@@ -36,31 +34,13 @@ def compare(name: str, count: int, usual: Callable, operated: Callable, rounds: 
     print(f"{name:58} {rate:9.0f} a second against {base:9.0f}: {rate / base:4.0%}", flush=True)
 
 
-def write_slide(folder: Path, path: Path) -> None:
-    tiles = itertools.cycle(file.read_bytes() for file in sorted(folder.iterdir()))
-    jpeg = {"compression": "jpeg", "subsampling": (1, 1), "compressionargs": {"outcolorspace": "rgb"}}
-    tifffile.imwrite(
-        path,
-        itertools.islice(tiles, (SIDE // 256) ** 2),
-        shape=(SIDE, SIDE, 3),
-        dtype="uint8",
-        tile=(256, 256),
-        photometric="rgb",
-        description=f"Aperio Image Library\r\n{SIDE}x{SIDE}|MPP = 0.25",
-        metadata=None,
-        bigtiff=True,
-        iccprofile=ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(),
-        **(jpeg if folder.name.endswith("-jpg") else {"compression": 33005}),
-    )
-
-
 def on_gpu(decoder: wavelith.Decoder, workloads: Path, photos: list[bytes], batch: int) -> None:
     plain = partial(decoder.decode_batch, photos)
     compare("photo-jpg to 224x224, against plain", len(photos), plain, partial(plain, resize=(224, 224)), 25, time.perf_counter)
     corners = np.random.default_rng(0).integers(0, SIDE - 448, (batch, 2))
     for folder in filter(Path.is_dir, [workloads / "slide-jpg", workloads / "slide-mq"]):
         with tempfile.NamedTemporaryFile(suffix=".svs") as file:
-            write_slide(folder, Path(file.name))
+            write_slide(folder, Path(file.name), ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
             read = partial(wavelith.open(file.name).read_regions, corners, decoder=decoder)
             ready = partial(read, (224, 224), mpp=0.5, icc="srgb", layout="nchw", dtype="float16", **IMAGENET)
             name = f"{folder.name}, 448 to 224, ICC, normalised, against plain 448"
