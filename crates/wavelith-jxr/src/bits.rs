@@ -19,10 +19,12 @@ impl<'a> Bits<'a> {
     /// The bits that can be taken after each [`Bits::refill`].
     pub const FILLED: u32 = 56;
 
+    /// Starts at the first bit.
     pub fn new(data: &'a [u8]) -> Self {
         Self { data: &data[..data.len().min(MAX_BYTES)], next: 0, window: 0, count: 0 }
     }
 
+    /// Brings [`Bits::FILLED`] bits into the window.
     #[inline(always)]
     pub fn refill(&mut self) {
         let next = self.next as usize;
@@ -73,6 +75,7 @@ impl<'a> Bits<'a> {
         self.take(count)
     }
 
+    /// Reads one bit.
     #[inline(always)]
     pub fn flag(&mut self) -> bool {
         self.read(1) != 0

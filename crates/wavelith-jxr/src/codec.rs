@@ -31,7 +31,7 @@ impl<'a> CodecPlan<'a> for Plan<'a> {
         self.bytes.len()
     }
 
-    /// The CPU does the entropy decoding in any case.
+    /// Without the entropy decoding, which stays on the CPU unless a batch has many tiles.
     fn cpu_rate(&self) -> f64 {
         500e6
     }

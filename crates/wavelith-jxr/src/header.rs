@@ -13,8 +13,11 @@ const MAX_SIDE: u32 = 1 << 24;
 
 /// The frequency bands, in the order of a tile's packets.
 pub const DC: usize = 0;
+/// The 15 other coefficients of the DC values of a macroblock's blocks.
 pub const LOWPASS: usize = 1;
+/// The 15 other coefficients of each block.
 pub const HIGHPASS: usize = 2;
+/// Their low bits.
 pub const FLEXBITS: usize = 3;
 pub const BAND_NAMES: [&str; 4] = ["DC", "lowpass", "highpass", "flexbits"];
 

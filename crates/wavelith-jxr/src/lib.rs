@@ -6,7 +6,8 @@
 //!    picture, and perhaps a separate alpha plane) becomes a [`Part`] that fills its own channels.
 //!    The [`Index`] of a file that is not in memory makes the same plan, with only the packets that it needs.
 //! 2. A [`TileReader`] undoes the entropy coding and the prediction of one tile, which are serial,
-//!    and hands over each macroblock in the compact form that [`staged`] describes.
+//!    and hands over each macroblock in the compact form that [`staged`] describes. For many tiles the GPU
+//!    does this itself, from what [`twin`] gives it.
 //! 3. Reconstruction is local: any rectangle follows from the macroblocks around it. The CPU works
 //!    on patches that fit its cache, and the GPU does the same in shared memory.
 //!
@@ -30,7 +31,7 @@ mod quantiser;
 pub mod staged;
 
 pub use container::recognises;
-pub use entropy::TileReader;
+pub use entropy::{TileReader, twin};
 pub use geometry::{Orientation, Rect};
 pub use index::Index;
 pub use info::info;

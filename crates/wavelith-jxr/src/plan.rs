@@ -91,8 +91,7 @@ impl Index {
         let plan = Plan::without_bytes(self, options, declared)?;
         let mut ranges = Vec::new();
         for part in &plan.parts {
-            let [across, down] = part.tiles();
-            for tile in down.flat_map(|y| across.clone().map(move |x| [x, y])) {
+            for tile in part.each_tile() {
                 wavelith_core::memory::reserve(&mut ranges, BAND_NAMES.len())?;
                 ranges.extend(part.packets_of(tile).flatten());
             }
@@ -165,8 +164,13 @@ impl<'a> Plan<'a> {
     }
 
     /// The bytes of a packet that [`Part::packets_of`] gives for one of the tiles to read.
-    pub(crate) fn packet(&self, range: Range<usize>) -> &[u8] {
+    pub fn packet(&self, range: Range<usize>) -> &[u8] {
         &self.bytes[self.excerpt.as_ref().map_or(range.clone(), |excerpt| excerpt.place(range))]
+    }
+
+    /// Whether damage gives a warning and not an error.
+    pub fn is_lenient(&self) -> bool {
+        self.lenient
     }
 
     /// The layout and the conversion of the result.
@@ -299,13 +303,19 @@ impl Part {
         [0, 1].map(|axis| self.tiles_of(axis, &self.area[axis]))
     }
 
+    /// The column and the row of each, row by row.
+    pub fn each_tile(&self) -> impl Iterator<Item = [usize; 2]> {
+        let [across, down] = self.tiles();
+        down.flat_map(move |y| across.clone().map(move |x| [x, y]))
+    }
+
     /// How many bands the output depends on, or must be read because they share a packet with those.
     pub(crate) fn bands(&self) -> usize {
         if self.header.frequency_order && self.transform.lowpass_only { HIGHPASS } else { BAND_NAMES.len() }
     }
 
     /// Where the file holds a tile's packets of those bands. `None` for one that the encoder left out.
-    pub(crate) fn packets_of(&self, [x, y]: [usize; 2]) -> impl Iterator<Item = Option<Range<usize>>> {
+    pub fn packets_of(&self, [x, y]: [usize; 2]) -> impl Iterator<Item = Option<Range<usize>>> {
         let count = self.header.packets_per_tile();
         let first = (y * self.header.tiles()[0] + x) * count;
         let in_file = |packet: Range<usize>| self.bytes.start + packet.start..self.bytes.start + packet.end;
@@ -313,7 +323,7 @@ impl Part {
     }
 
     /// The macroblocks of a tile.
-    pub(crate) fn tile(&self, tile: [usize; 2]) -> Rect {
+    pub fn tile(&self, tile: [usize; 2]) -> Rect {
         let edges = &self.header.tile_edges;
         [0, 1].map(|axis| edges[axis][tile[axis]]..edges[axis][tile[axis] + 1])
     }

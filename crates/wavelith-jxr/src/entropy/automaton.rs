@@ -11,6 +11,7 @@ use crate::bits::Bits;
 
 /// Enough for the longest index with its sign.
 pub const STEP_BITS: u32 = 9;
+/// The places of a block are 1 to this.
 pub const LAST_PLACE: usize = 15;
 
 /// Symbols are counted in a histogram. Its rows are the symbols of FIRST_INDEX, those of INDEX in
@@ -31,6 +32,47 @@ pub const LEVEL_CONTEXTS: [usize; ROWS] =
 /// What comes after a coefficient: the upper bits of its index.
 const END: usize = 0;
 const ADJACENT: usize = 1;
+
+/// What the index of a coefficient says.
+#[derive(Clone, Copy, Debug)]
+pub struct Symbol {
+    /// Whether zeros come before it. Only a block's first coefficient can say so.
+    pub zeros_precede: bool,
+    /// Whether its magnitude follows its sign.
+    pub over_one: bool,
+    follows: usize,
+    /// In the histogram.
+    row: usize,
+}
+
+impl Symbol {
+    /// A symbol of FIRST_INDEX.
+    pub fn first(symbol: usize) -> Self {
+        Self { zeros_precede: symbol & 1 == 0, over_one: symbol & 2 != 0, follows: symbol >> 2, row: symbol }
+    }
+
+    /// A symbol of INDEX, or of the code of one of the last two places.
+    pub fn later(symbol: usize, unbroken: bool, is_last: bool) -> Self {
+        let context = usize::from(unbroken);
+        let row = if is_last { LAST_ROW + (context & symbol >> 1) } else { INDEX_ROW + 6 * context + symbol };
+        Self { zeros_precede: false, over_one: symbol & 1 != 0, follows: symbol >> 1, row }
+    }
+
+    /// Whether the block has another coefficient.
+    pub fn goes_on(self) -> bool {
+        self.follows != END
+    }
+
+    /// Whether zeros come before that.
+    pub fn zeros_follow(self) -> bool {
+        self.follows > ADJACENT
+    }
+
+    /// Which code of ABS_LEVEL_INDEX its magnitude has.
+    pub fn level_context(self) -> usize {
+        LEVEL_CONTEXTS[self.row]
+    }
+}
 
 /// What to read next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,9 +199,9 @@ impl Codes {
         };
         let (place, (value, cell), follows, unbroken) = match state {
             State::First { previous } => {
-                let symbol = FIRST_INDEX.codes[self.first].read(&mut reader.bits);
-                let (value, cell) = self.read_value(reader, symbol, symbol & 2 != 0);
-                let (unbroken, follows) = (symbol & 1 != 0, symbol >> 2);
+                let symbol = Symbol::first(FIRST_INDEX.codes[self.first].read(&mut reader.bits));
+                let (value, cell) = self.read_value(reader, symbol);
+                let (unbroken, follows) = (!symbol.zeros_precede, symbol.follows);
                 match if unbroken { Some(previous + 1) } else { reader.after_zeros(previous) } {
                     Some(place) => (place, (value, cell), follows, unbroken),
                     None => return step(0, value, State::FirstZeros { previous, follows }, cell),
@@ -171,13 +213,8 @@ impl Codes {
             State::Later { place, unbroken } => {
                 let (context, last) = (usize::from(unbroken), place.checked_sub(LAST_PLACE - 1));
                 let code = last.map_or(&INDEX.codes[self.index[context]], |last| &LAST_INDEX[last]);
-                let symbol = code.read(&mut reader.bits);
-                let row = if last.is_some() {
-                    LAST_ROW + (context & symbol >> 1)
-                } else {
-                    INDEX_ROW + 6 * context + symbol
-                };
-                (place, self.read_value(reader, row, symbol & 1 != 0), symbol >> 1, unbroken)
+                let symbol = Symbol::later(code.read(&mut reader.bits), unbroken, last.is_some());
+                (place, self.read_value(reader, symbol), symbol.follows, unbroken)
             }
             State::Zeros { previous } => {
                 return match reader.after_zeros(previous) {
@@ -188,29 +225,30 @@ impl Codes {
                 };
             }
         };
-        let next = match follows {
-            END => State::START,
-            ADJACENT => State::Later { place: place + 1, unbroken },
-            _ => reader
-                .after_zeros(place)
-                .map_or(State::Zeros { previous: place }, |place| State::Later { place, unbroken: false }),
-        };
-        if place > LAST_PLACE || matches!(next, State::Later { place, .. } if place > LAST_PLACE) {
+        if place > LAST_PLACE {
             return step(0, 1, State::START, OVERFLOW);
         }
+        // What leaves the block is a step of its own, so that damage reads alike with steps of any length.
+        let next = match follows {
+            END => State::START,
+            ADJACENT if place < LAST_PLACE => State::Later { place: place + 1, unbroken },
+            _ => reader
+                .attempt(|bits| Some(place_after_zeros(bits, place)).filter(|&next| next <= LAST_PLACE))
+                .map_or(State::Zeros { previous: place }, |place| State::Later { place, unbroken: false }),
+        };
         step(place, value, next, cell)
     }
 
     /// Reads a sign and, if it fits, a magnitude. Returns the value, or 0, and the cell of the histogram.
-    fn read_value(self, reader: &mut Attempt, row: usize, over_one: bool) -> (i32, usize) {
+    fn read_value(self, reader: &mut Attempt, symbol: Symbol) -> (i32, usize) {
         let sign = if reader.bits.flag() { -1 } else { 1 };
         let read = |bits: &mut Bits| {
-            let column = ABS_LEVEL_INDEX.codes[self.levels[LEVEL_CONTEXTS[row]]].read(bits);
+            let column = ABS_LEVEL_INDEX.codes[self.levels[symbol.level_context()]].read(bits);
             Some((read_level(bits, column), column)).filter(|&(level, _)| level <= MAX_LEVEL)
         };
         let (level, column) =
-            if over_one { reader.attempt(read).unwrap_or((0, NO_LEVEL)) } else { (1, NO_LEVEL) };
-        (sign * level, row * COLUMNS + column)
+            if symbol.over_one { reader.attempt(read).unwrap_or((0, NO_LEVEL)) } else { (1, NO_LEVEL) };
+        (sign * level, symbol.row * COLUMNS + column)
     }
 }
 
@@ -229,10 +267,14 @@ impl Attempt<'_> {
         result
     }
 
-    /// Reads a run of zeros, and returns the place after it.
     fn after_zeros(&mut self, previous: usize) -> Option<usize> {
-        self.attempt(|bits| Some(previous + 1 + read_run(bits, (LAST_PLACE - 1).saturating_sub(previous))))
+        self.attempt(|bits| Some(place_after_zeros(bits, previous)))
     }
+}
+
+/// Reads a run of zeros, and returns the place after it.
+pub fn place_after_zeros(bits: &mut Bits, previous: usize) -> usize {
+    previous + 1 + read_run(bits, (LAST_PLACE - 1).saturating_sub(previous))
 }
 
 /// Reads a run of 1 to `most` zeros (DECODE_RUN). Damaged data can give more.

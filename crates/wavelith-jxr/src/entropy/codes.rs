@@ -3,7 +3,8 @@
 use crate::bits::Bits;
 
 /// A prefix code of up to 8 bits: for each byte, the symbol that it starts with and its length.
-pub struct Code([[u8; 2]; 256]);
+#[derive(Debug)]
+pub struct Code(pub [[u8; 2]; 256]);
 
 impl Code {
     /// Takes the code words of the symbols 0, 1, ..., separated by spaces.
@@ -26,6 +27,7 @@ impl Code {
         Self(table)
     }
 
+    /// Reads a symbol.
     #[inline(always)]
     pub fn read(&self, bits: &mut Bits) -> usize {
         bits.refill();
@@ -36,10 +38,19 @@ impl Code {
 }
 
 /// Alternative codes for `N` symbols.
+#[derive(Debug)]
 pub struct Family<const N: usize> {
+    /// A decoder moves from one to the next.
     pub codes: &'static [Code],
     /// For each code but the last, how much each symbol speaks for the next code.
-    gains: &'static [[i32; N]],
+    pub gains: &'static [[i32; N]],
+}
+
+impl<const N: usize> Family<N> {
+    /// The code with which a tile starts.
+    pub fn first_choice(&self) -> usize {
+        usize::from(self.codes.len() > 2)
+    }
 }
 
 /// A block's first coefficient: 1 if no zeros precede it, 2 if it is over one, and 4 if another
@@ -74,6 +85,7 @@ pub static INDEX: Family<6> = Family {
 /// What replaces [`INDEX`] at the last two places of a block.
 pub static LAST_INDEX: [Code; 2] = [Code::new("0 110 10 111"), Code::new("0 1")];
 
+/// The range of a magnitude that is over one.
 pub static ABS_LEVEL_INDEX: Family<7> = Family {
     codes: &[Code::new("01 10 11 001 0001 00000 00001"), Code::new("1 01 001 0001 00001 000000 000001")],
     gains: &[[1, 0, -1, -1, -1, -1, -1]],
@@ -94,8 +106,11 @@ pub static NUM_BLKCBPHP_YUV: Family<9> = Family {
     gains: &[[2, 2, 1, 1, -1, -2, -2, -2, -3]],
 };
 
+/// Which of Y, U and V have more than plain bits in their DC value.
 pub static VAL_DC_YUV: Code = Code::new("10 001 00001 0001 11 010 00000 011");
+/// Which of them have run-level coded lowpass coefficients.
 pub static CBPLP_YUV444: Code = Code::new("0 100 1010 1011 1100 1101 1110 1111");
+/// The same with one flag for U and V.
 pub static CBPLP_SUBSAMPLED: Code = Code::new("0 10 110 111");
 /// CHR_CBPHP, VAL_INC and CBPHP_CH_BLK.
 pub static ONE_OF_THREE: Code = Code::new("1 01 00");
@@ -105,13 +120,14 @@ pub static REF_CBPHP1: Code = Code::new("00 01 100 101 110 111");
 pub static RUN_INDEX: Code = Code::new("1 01 001 0000 0001");
 
 /// The symbol of ABS_LEVEL_INDEX after which the level's length is spelled out.
-const LEVEL_ESCAPE: usize = 6;
+pub const LEVEL_ESCAPE: usize = 6;
+/// For the other symbols, the least magnitude and the number of bits that add to it.
+pub const LEVEL_RANGES: [(u32, u32); LEVEL_ESCAPE] = [(2, 0), (3, 0), (4, 1), (6, 2), (10, 2), (14, 2)];
 
 /// Reads the rest of a magnitude, which is at least 2, after its ABS_LEVEL_INDEX.
 #[inline(always)]
 pub fn read_level(bits: &mut Bits, symbol: usize) -> i32 {
-    const RANGES: [(u32, u32); LEVEL_ESCAPE] = [(2, 0), (3, 0), (4, 1), (6, 2), (10, 2), (14, 2)];
-    let (base, len) = RANGES.get(symbol).copied().unwrap_or_else(
+    let (base, len) = LEVEL_RANGES.get(symbol).copied().unwrap_or_else(
         #[inline(always)]
         || {
             let mut len = 4 + bits.read(4);
@@ -127,6 +143,11 @@ pub fn read_level(bits: &mut Bits, symbol: usize) -> i32 {
     (base + bits.read(len)) as i32
 }
 
+/// More evidence than this changes a code.
+pub const THRESHOLD: i32 = 8;
+/// No more than this is remembered.
+pub const MOST_EVIDENCE: i32 = 64;
+
 /// The choice of one code of a family, which follows the symbols that were read.
 pub struct Adaptive<const N: usize> {
     family: &'static Family<N>,
@@ -139,7 +160,7 @@ pub struct Adaptive<const N: usize> {
 
 impl<const N: usize> Adaptive<N> {
     pub fn new(family: &'static Family<N>) -> Self {
-        Self { family, choice: usize::from(family.codes.len() > 2), evidence: [0; 2], counts: [0; N] }
+        Self { family, choice: family.first_choice(), evidence: [0; 2], counts: [0; N] }
     }
 
     #[inline(always)]
@@ -151,8 +172,6 @@ impl<const N: usize> Adaptive<N> {
 
     #[inline(always)]
     pub fn adapt(&mut self) {
-        const THRESHOLD: i32 = 8;
-        const MEMORY: i32 = 64;
         let (gains, counts) = (self.family.gains, std::mem::replace(&mut self.counts, [0; N]));
         let weigh =
             |gains: &[i32; N]| gains.iter().zip(counts).map(|(gain, count)| gain * count).sum::<i32>();
@@ -163,7 +182,7 @@ impl<const N: usize> Adaptive<N> {
         } else if upper > THRESHOLD && self.choice < gains.len() {
             (self.choice + 1, [0; 2])
         } else {
-            (self.choice, [lower, upper].map(|evidence| evidence.clamp(-MEMORY, MEMORY)))
+            (self.choice, [lower, upper].map(|evidence| evidence.clamp(-MOST_EVIDENCE, MOST_EVIDENCE)))
         };
     }
 }

@@ -16,7 +16,7 @@ use crate::header::{Format, HIGHPASS, Plane};
 use crate::staged::Unit;
 
 /// The place in a staged row of each block in coding order, at full size and subsampled.
-const LANES: [[u8; 16]; 2] = [
+pub const LANES: [[u8; 16]; 2] = [
     [0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15],
     [0, 1, 4, 5, 8, 9, 12, 13, 0, 0, 0, 0, 0, 0, 0, 0],
 ];

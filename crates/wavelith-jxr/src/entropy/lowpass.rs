@@ -14,6 +14,12 @@ use crate::header::{DC, Format, LOWPASS, Plane};
 /// The DC and lowpass coefficients of one channel of a macroblock.
 pub type Coefficients = [i32; 16];
 
+/// Where the counts of empty and of full patterns start.
+pub const LOWPASS_BALANCE: i32 = 1;
+/// For 4:2:2 and 4:2:0: the coefficients of U or V in the order of their run-level codes, and of their plain bits.
+pub const SUBSAMPLED_ORDERS: [[&[usize]; 2]; 2] =
+    [[&[4, 2, 1, 3, 6, 5, 7], &[2, 1, 3, 4, 6, 5, 7]], [&[2, 1, 3], &[2, 1, 3]]];
+
 /// The neighbour that values are predicted from.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
@@ -61,7 +67,7 @@ impl Lowpass {
             codes: BlockCodes::new(),
             scan: Scan::HORIZONTAL,
             model: Model::new(LOWPASS, plane),
-            pattern_counts: [1; 2],
+            pattern_counts: [LOWPASS_BALANCE; 2],
             current: vec![[0; 16]; plane.channels],
             latest: memory::zeroed(columns * plane.channels)?,
             latest_quantiser: memory::zeroed(columns)?,
@@ -156,10 +162,7 @@ impl Lowpass {
     /// Reads subsampled U and V, which take turns in the last places of one block.
     #[inline(always)]
     fn read_subsampled(&mut self, bits: &mut Bits, coded: bool) -> u32 {
-        let (scan, refined): (&[usize], &[usize]) = match self.format {
-            Format::Yuv420 => (&[2, 1, 3], &[2, 1, 3]),
-            _ => (&[4, 2, 1, 3, 6, 5, 7], &[2, 1, 3, 4, 6, 5, 7]),
-        };
+        let [scan, refined] = SUBSAMPLED_ORDERS[usize::from(self.format == Format::Yuv420)];
         let (first, chroma, mut count) = (16 - 2 * scan.len(), &mut self.current[1..], 0);
         if coded {
             count = self.codes.readers[1].read(

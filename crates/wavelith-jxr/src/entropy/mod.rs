@@ -12,6 +12,7 @@ mod pattern;
 mod plane;
 mod refinement;
 mod scan;
+pub mod twin;
 
 use bytemuck::Zeroable;
 use fearless_simd::{dispatch, prelude::*};
@@ -26,7 +27,7 @@ use crate::{Part, Plan};
 
 const TILE_STARTCODE: u32 = 1;
 /// The codes adapt, and the scans forget, once in this many macroblocks of a row.
-const PERIOD: usize = 16;
+pub const PERIOD: usize = 16;
 
 /// The packets of a tile.
 struct Streams<'a> {

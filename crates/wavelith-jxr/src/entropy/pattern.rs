@@ -9,20 +9,26 @@ use crate::bits::Bits;
 use crate::header::{Format, MAX_CHANNELS, Plane};
 
 /// Flags, and the length of their code, for each pattern of `LOOKUP_BITS` bits.
-type Lookup = [[u8; 2]; 1 << LOOKUP_BITS];
+pub type Lookup = [[u8; 2]; 1 << LOOKUP_BITS];
 const LOOKUP_BITS: u32 = 6;
+/// Each balance starts this far from zero.
+pub const PATTERN_BALANCE: i32 = 4;
 
-struct Tables {
+/// The flags that follow the adaptive symbols of MB_CBPHP.
+#[derive(Debug)]
+pub struct Tables {
     /// Four flags, by the number that are set.
-    flags: [Lookup; 5],
+    pub flags: [Lookup; 5],
     /// A quadrant's four flags and one each for U and V, by NUM_BLKCBPHP.
-    quadrant: [Lookup; 9],
+    pub quadrant: [Lookup; 9],
     /// The flags of U or V in a quadrant, by that channel's flag.
-    chroma_444: [Lookup; 2],
-    chroma_422: [Lookup; 2],
+    pub chroma_444: [Lookup; 2],
+    /// The same for 4:2:2.
+    pub chroma_422: [Lookup; 2],
 }
 
-static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+/// The look-ups of MB_CBPHP.
+pub static TABLES: LazyLock<Tables> = LazyLock::new(|| {
     fn lookups<const N: usize>(read: fn(&mut Bits, usize) -> u8) -> [Lookup; N] {
         std::array::from_fn(|given| tabulate(|bits| read(bits, given), |flags, len| [flags, len]))
     }
@@ -91,7 +97,7 @@ impl Patterns {
             quadrants: Adaptive::new(&NUM_CBPHP),
             blocks: Adaptive::new(&NUM_CBPHP),
             blocks_yuv: Adaptive::new(&NUM_BLKCBPHP_YUV),
-            balances: [[-4, 4]; 2],
+            balances: [[-PATTERN_BALANCE, PATTERN_BALANCE]; 2],
             started: [false; 2],
             current: [0; MAX_CHANNELS],
             // The first macroblock of a tile is predicted from a coded block.

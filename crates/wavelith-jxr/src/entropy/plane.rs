@@ -68,6 +68,22 @@ impl<'a> PlaneReader<'a> {
         Ok(())
     }
 
+    /// The step sizes of each band, unless macroblocks choose among several.
+    pub fn only_steps(&self) -> Option<[Steps; 3]> {
+        let has_one = self.choices.iter().all(|choices| choices.steps.len() == 1);
+        has_one.then(|| self.choices.each_ref().map(|choices| choices.steps[0]))
+    }
+
+    /// [`Unit::leak_limit`], from the step sizes of the highpass band.
+    #[inline(always)]
+    pub fn leak_limit(&self, steps: &Steps, channel: usize) -> i32 {
+        // For subsampled chroma, jxrlib looks at the step size of the channel before.
+        match steps[channel - self.plane.format.subsampling(channel)[0]] {
+            ..=LEAK_FREE_STEP => 0,
+            step => step,
+        }
+    }
+
     /// Reads LP_QP_INDEX or HP_QP_INDEX. `below` is the choice in the band below.
     #[inline(always)]
     fn read_choice(&mut self, streams: &mut Streams, band: usize, below: usize) -> usize {
@@ -121,12 +137,7 @@ impl<'a> PlaneReader<'a> {
             }
             unit.lowpass[0] = coefficients[0].wrapping_mul(dc.steps[0][channel]);
             unit.step = steps[channel];
-            // For subsampled chroma, jxrlib looks at the step size of the channel before.
-            unit.leak_limit = match steps[channel - self.plane.format.subsampling(channel)[0]] {
-                _ if self.bands <= HIGHPASS => i32::MAX,
-                ..=LEAK_FREE_STEP => 0,
-                step => step,
-            };
+            unit.leak_limit = if self.bands > HIGHPASS { self.leak_limit(steps, channel) } else { i32::MAX };
         }
         if self.bands <= HIGHPASS {
             return;

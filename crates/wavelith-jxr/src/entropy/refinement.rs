@@ -7,13 +7,20 @@ use fearless_simd::{i32x16, prelude::*};
 use crate::bits::Bits;
 use crate::header::{DC, Format, HIGHPASS, Plane};
 
+/// The weighted number of run-level coded coefficients that a macroblock should have.
+pub const MODEL_TARGET: i32 = 70;
+/// No coefficient has more plain bits.
+pub const MOST_PLAIN_BITS: u32 = 15;
+/// The coefficients of a block in the order of their plain bits: column by column.
+pub const PLAIN_ORDER: [usize; 15] = [4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15];
+
 /// The number of plain bits for luma and for chroma in one band. It moves so as to keep the number
 /// of run-level coded coefficients steady.
 pub struct Model {
     pub bits: [u32; 2],
     state: [i32; 2],
     /// In sixteenths.
-    weights: [u32; 2],
+    pub weights: [u32; 2],
 }
 
 impl Model {
@@ -39,14 +46,13 @@ impl Model {
     /// Takes in the numbers of coded luma and chroma coefficients of a macroblock.
     #[inline(always)]
     pub fn update(&mut self, counts: [u32; 2]) {
-        const TARGET: i32 = 70;
-        const MAX_BITS: u32 = 15;
         for (class, count) in counts.into_iter().enumerate() {
-            let excess = ((count * self.weights[class] / 16) as i32 - TARGET) >> 2;
+            let excess = ((count * self.weights[class] / 16) as i32 - MODEL_TARGET) >> 2;
             let push = (excess - 4 * excess.signum()).clamp(-16, 15);
             let state = self.state[class] + select_unpredictable(excess.abs() >= 8, push, 0);
             let bits = self.bits[class];
-            let moved = (bits + u32::from(state > 8)).saturating_sub(u32::from(state < -8)).min(MAX_BITS);
+            let moved =
+                (bits + u32::from(state > 8)).saturating_sub(u32::from(state < -8)).min(MOST_PLAIN_BITS);
             self.state[class] = select_unpredictable(moved == bits, state.clamp(-8, 8), 0);
             self.bits[class] = moved;
         }
@@ -93,20 +99,20 @@ impl Locator {
     #[inline(always)]
     fn locate_in_groups<const GROUP: usize>(&self, bits: &mut Bits, mut put: impl FnMut(usize, u16)) {
         let mut window = 1;
-        // Spelled out, so that every index is a constant. The coefficients come column by column.
+        // Spelled out, so that every index is a constant.
         macro_rules! each {
-            ($($turn:literal: $index:literal),*) => {$(
+            ($($turn:literal),*) => {$(
                 if $turn % GROUP == 0 {
                     // The lowest bit is a marker that counts how far the window has moved.
                     bits.skip(u64::trailing_zeros(window));
                     bits.refill();
                     window = bits.window() | 1;
                 }
-                put($index, window.rotate_left(16) as u16);
-                window = window.wrapping_shl(self.len + u32::from(window > self.limits[$index]));
+                put(PLAIN_ORDER[$turn], window.rotate_left(16) as u16);
+                window = window.wrapping_shl(self.len + u32::from(window > self.limits[PLAIN_ORDER[$turn]]));
             )*};
         }
-        each!(0: 4, 1: 8, 2: 12, 3: 1, 4: 5, 5: 9, 6: 13, 7: 2, 8: 6, 9: 10, 10: 14, 11: 3, 12: 7, 13: 11, 14: 15);
+        each!(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14);
         bits.skip(window.trailing_zeros());
     }
 }

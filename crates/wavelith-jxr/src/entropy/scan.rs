@@ -40,6 +40,11 @@ impl Scan {
         }
     }
 
+    /// The total and the coefficient of each place.
+    pub fn places(&self) -> [(u32, u8); 16] {
+        std::array::from_fn(|place| (self.slots[place + 1].total, self.slots[place + 1].offset / 16))
+    }
+
     /// Sixteen times the index of the coefficient at a place. The coefficient moves
     /// forward if it has become more common than the one before.
     #[inline(always)]
