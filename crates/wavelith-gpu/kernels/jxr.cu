@@ -1,4 +1,4 @@
-// JPEG XR from staged macroblocks to pixels, in one launch and with no scratch memory.
+// JPEG XR from staged macroblocks to pixels, with no scratch memory of its own.
 //
 // A thread block makes one patch of a task, for up to four coded channels. It keeps the patch and the
 // margin that the filters need in shared memory, through all the steps: lowpass transform, its
@@ -9,9 +9,7 @@
 
 namespace {
 
-// Macroblocks around a patch whose lowpass values it can depend on.
-constexpr int kReach = 2;
-constexpr int kSpan = kJxrPatch + 2 * kReach;
+constexpr int kSpan = kJxrPatch + 2 * kJxrReach;
 // Values on a side of the two windows. Pixels have a margin of one block.
 constexpr int kLowpassSide = 4 * kSpan, kPixelSide = 16 * kJxrPatch + 8;
 
@@ -52,13 +50,13 @@ struct Patch {
     for (int axis = 0; axis < 2; axis++) {
       window.density[axis] = (pixels ? 4 : 2) - halvings(channel, axis);
       const int side = 1 << window.density[axis];
-      window.origin[axis] = first[axis] * side - (pixels ? 4 : kReach * side);
+      window.origin[axis] = first[axis] * side - (pixels ? 4 : kJxrReach * side);
     }
     return window;
   }
 
   DEVICE const JxrUnit* macroblock(int x, int y) const {
-    return shared.macroblocks[y - first[1] + kReach][x - first[0] + kReach];
+    return shared.macroblocks[y - first[1] + kJxrReach][x - first[0] + kJxrReach];
   }
 
   DEVICE int length(const Window& window, int axis) const { return task.macroblocks[axis] << window.density[axis]; }
@@ -183,7 +181,7 @@ DEVICE void filterSmallCell(const Patch& patch, int channel, int x, int y) {
 
 DEVICE void reconstruct(const Patch& patch) {
   const JxrTask& task = patch.task;
-  const int reach = task.overlap == 2 ? kReach : 1;
+  const int reach = task.reach;
   eachPlace(patch, kJxrPatch + 2 * reach, [&](int channel, int x, int y) {
     transformLowpass(patch, channel, patch.first[0] - reach + x, patch.first[1] - reach + y);
   });
@@ -307,9 +305,12 @@ KERNEL __launch_bounds__(kJxrThreads) jxrPixels(JxrArgs args) {
     ((u64*)&shared.task)[i] = ((const u64*)task)[i];
 
   const u32 index = blockIdx.x - task->firstGroup, across = (task->macroblocks[0] + kJxrPatch - 1) / kJxrPatch;
-  const Patch patch{shared, shared.task, {int(index % across * kJxrPatch), int(index / across * kJxrPatch)}};
+  const u32 row = args.turn * task->turnRows + index / across * kJxrPatch;
+  if (row >= task->macroblocks[1]) return;
+  const Patch patch{shared, shared.task, {int(index % across * kJxrPatch), int(row)}};
   if (threadIdx.x < kSpan * kSpan) {
-    const u32 x = patch.first[0] - kReach + threadIdx.x % kSpan, y = patch.first[1] - kReach + threadIdx.x / kSpan;
+    const u32 x = patch.first[0] - kJxrReach + threadIdx.x % kSpan;
+    const u32 y = patch.first[1] - kJxrReach + threadIdx.x / kSpan;
     const bool inside = x < task->macroblocks[0] && y < task->macroblocks[1];
     shared.macroblocks[threadIdx.x / kSpan][threadIdx.x % kSpan] =
         inside ? global(task->index)[u64(y) * task->macroblocks[0] + x] : nullptr;

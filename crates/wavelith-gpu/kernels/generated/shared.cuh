@@ -478,12 +478,50 @@ static_assert(sizeof(JpegArgs) == 24, "");
 
 constexpr u32 kJxrThreads = 128;
 constexpr int kJxrPatch = 2;
+constexpr int kJxrReach = 2;
 constexpr u32 kJxrChannels = 4;
 constexpr u32 kJxrOutputs = 5;
 constexpr u8 kJxrMixRgb = 1;
 constexpr u8 kJxrMixCmyk = 2;
 constexpr u8 kJxrFinishRgbe = 1;
 constexpr u8 kJxrFinishYcc = 2;
+constexpr u32 kJxrCut = 2;
+constexpr u32 kJxrDamaged = 4;
+constexpr u32 kJxrRank = 3;
+constexpr u32 kJxrMemoryWords = 320;
+constexpr u32 kJxrFirstFamily = 0;
+constexpr u32 kJxrIndexFamily = 1;
+constexpr u32 kJxrLevelFamily = 2;
+constexpr u32 kJxrCountFamily = 3;
+constexpr u32 kJxrYuvCountFamily = 4;
+constexpr u32 kJxrSymbols = 12;
+constexpr u32 kJxrStepFields = 14;
+constexpr u32 kJxrGoesOn = 16384;
+constexpr u32 kJxrZerosFollow = 32768;
+constexpr u32 kJxrZerosPrecede = 65536;
+constexpr u32 kJxrStepSymbol = 17;
+constexpr u32 kJxrStepLevel = 22;
+constexpr u32 kJxrStepValue = 27;
+constexpr u32 kJxrUncounted = 7;
+constexpr u32 kJxrNoStep = 31850496;
+constexpr u32 kJxrRunBits = 7;
+constexpr u32 kJxrTileChannels = 3;
+constexpr u32 kJxrDc = 0;
+constexpr u32 kJxrLowpass = 1;
+constexpr u32 kJxrHighpass = 2;
+constexpr u32 kJxrFlexbits = 3;
+constexpr u32 kJxrBands = 4;
+constexpr u32 kJxrLastPlace = 15;
+constexpr u32 kJxrPeriod = 16;
+constexpr int kJxrThreshold = 8;
+constexpr int kJxrMostEvidence = 64;
+constexpr int kJxrModelTarget = 70;
+constexpr int kJxrMostPlainBits = 15;
+constexpr int kJxrLowpassBalance = 1;
+constexpr int kJxrPatternBalance = 4;
+constexpr u32 kJxrLevelEscape = 6;
+constexpr u32 kJxrLevelBases = 15361074;
+constexpr u32 kJxrLevelBits = 2236672;
 
 struct JxrUnit {
   int lowpass[16];
@@ -519,6 +557,8 @@ struct JxrTask {
   YccRange ycc;
   u32 firstGroup;
   u32 macroblocks[2];
+  u32 turnRows;
+  u32 reach;
   int cropStart[2];
   int cropLength[2];
   u32 doubled;
@@ -537,10 +577,89 @@ struct JxrTask {
   u8 mix;
   u8 finish;
 };
-static_assert(sizeof(JxrTask) == 624, "");
+static_assert(sizeof(JxrTask) == 632, "");
 
 struct JxrArgs {
   const JxrTask* tasks;
-  u64 taskCount;
+  u32 taskCount;
+  u32 turn;
 };
 static_assert(sizeof(JxrArgs) == 16, "");
+
+struct JxrFamily {
+  u16 codes[5][256];
+  int gains[4][12];
+  u32 choices;
+  u32 firstChoice;
+};
+static_assert(sizeof(JxrFamily) == 2760, "");
+
+struct JxrOrder {
+  u64 columns;
+  u64 count;
+  u8 scan[16];
+  u8 refined[16];
+};
+static_assert(sizeof(JxrOrder) == 48, "");
+
+struct JxrTables {
+  u32 first[5][2][2][256];
+  u32 broken[4][2][4][256];
+  u32 unbroken[4][2][2][4][256];
+  u16 runs[16][128];
+  u16 flags[5][64];
+  u16 quadrant[9][64];
+  u16 chromaFlags[2][64];
+  u16 dcFlags[256];
+  u16 lowpassPatterns[2][256];
+  u32 scans[2][16];
+  JxrOrder orders[3];
+  JxrFamily families[5];
+};
+static_assert(sizeof(JxrTables) == 140536, "");
+
+struct JxrPacket {
+  const u32* words;
+  u32 start;
+  u32 end;
+};
+static_assert(sizeof(JxrPacket) == 16, "");
+
+struct JxrTile {
+  JxrPacket packets[4];
+  int steps[3][3];
+  int leakLimits[3];
+  u32 weights[3][2];
+  u32 plainBits[3];
+  u32 columns;
+  u32 rows;
+  int corner[2];
+  u32 turnRows;
+  u32 leadRows;
+  u32 index;
+  u32 ring;
+  u32 latest;
+  u32 memory;
+  u32 areaColumns;
+  u32 ringRows;
+  u32 macroblockWords;
+  u32 image;
+  u32 verdict;
+  u32 bands;
+  u32 channels;
+  u32 halvings;
+  u32 trim;
+  u32 separate;
+  u16 edges;
+  u16 lastPackets;
+};
+static_assert(sizeof(JxrTile) == 232, "");
+
+struct JxrTileArgs {
+  const JxrTile* tiles;
+  const JxrTables* tables;
+  u32* scratch;
+  u32* status;
+  u64 turn;
+};
+static_assert(sizeof(JxrTileArgs) == 40, "");

@@ -3,6 +3,7 @@
 
 pub mod bundle;
 pub mod cache;
+mod census;
 pub mod copy;
 pub mod engine;
 pub mod idle;

@@ -15,6 +15,7 @@ use wavelith_core::{Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
 use super::bundle::{Bundle, Image};
+use super::census::{Census, Entered};
 use super::engine::Engine;
 use super::lanes::LANE_COUNT;
 use super::wave::{Launched, Wave};
@@ -141,6 +142,7 @@ struct Round<'r> {
     lanes: usize,
     status: CudaBuffer<u32>,
     bytes: usize,
+    census: Census<'r>,
     cuts: Cuts,
     /// A wave's share of the scratch budget.
     most_words: usize,
@@ -189,6 +191,7 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
         lanes,
         status: begin()?,
         bytes,
+        census: Census::new(engine, sizes, caches),
         cuts,
         most_words: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
         most_kept_bytes: engine.lanes.budget() / 4,
@@ -220,7 +223,7 @@ impl Round<'_> {
     }
 
     /// Checks that a plan can go where it should. Returns the words that count against the scratch budget.
-    fn admit(&self, index: usize, plan: &CudaDecodePlan) -> Result<usize> {
+    fn admit(&self, index: usize, plan: &CudaDecodePlan, assigned: &Assigned) -> Result<usize> {
         let layout = plan.layout();
         match self.sink {
             Sink::Own => {}
@@ -236,7 +239,6 @@ impl Round<'_> {
                 );
             }
         }
-        let assigned = plan.assigned()?;
         let bytes = self.held_bytes(plan, assigned).iter().sum::<usize>() + assigned.needs.uploaded;
         Ok(assigned.needs.scratch + assigned.needs.workspace + bytes / size_of::<u32>())
     }
@@ -247,13 +249,19 @@ impl Round<'_> {
         index: usize,
         image: batch::Image<P>,
         entry: &mut Entry,
-    ) -> Result<Option<(P, usize)>> {
+    ) -> Result<Option<(Entered<P>, usize)>> {
         match image {
             batch::Image::Whole(plan) => {
-                let words = self.admit(index, plan.borrow())?;
+                let held = self.held_bytes(plan.borrow(), plan.borrow().assigned()?).iter().sum();
+                let crowded = self.census.count(index, plan.borrow(), held)?;
+                let words = self.admit(
+                    index,
+                    plan.borrow(),
+                    crowded.as_deref().unwrap_or(plan.borrow().assigned()?),
+                )?;
                 entry.outcome = Ok(plan.borrow().warnings().to_vec());
                 entry.faults = plan.borrow().assigned()?.faults;
-                Ok(Some((plan, words)))
+                Ok(Some((Entered { plan, crowded }, words)))
             }
             batch::Image::Pasted(pasted, warnings) => {
                 if let Sink::Slots(destination) = self.sink {
@@ -277,10 +285,10 @@ impl Round<'_> {
         let first = indices.start;
         // Other threads help only with a bundle that is more than one thread's share of the round.
         let is_shared = bytes * rayon::current_num_threads() > self.bytes + self.bytes / 4;
-        let stage = |plans: &[(usize, P)], words: usize, bytes: usize, entries: &mut [Entry]| {
-            let admitted = plans.iter().map(|&(index, ref plan)| {
+        let stage = |plans: &[(usize, Entered<P>)], words: usize, bytes: usize, entries: &mut [Entry]| {
+            let admitted = plans.iter().map(|&(index, Entered { ref plan, ref crowded })| {
                 let plan = plan.borrow();
-                Ok(Admitted { index, plan, assigned: plan.assigned()? })
+                Ok(Admitted { index, plan, assigned: crowded.as_deref().unwrap_or(plan.assigned()?) })
             });
             let admitted = admitted.collect::<Result<Vec<_>>>()?;
             let (wave, scratch) = self.join(&admitted, words, bytes)?;
@@ -308,7 +316,7 @@ impl Round<'_> {
                 planned_bytes = 0;
             }
             words += more;
-            planned_bytes += plan.borrow().plan.coded_len();
+            planned_bytes += plan.plan.borrow().plan.coded_len();
             plans.push((index, plan));
         }
         if plans.is_empty() { Ok(()) } else { stage(&plans, words, bytes, entries) }
@@ -331,6 +339,9 @@ impl Round<'_> {
 
         if bundle.iter().any(|one| one.assigned.needs.is_heavy) {
             progress.waves = progress.waves.min(HEAVY_WAVES);
+        }
+        if bundle.iter().any(|one| one.assigned.needs.is_lasting) {
+            progress.waves = 1;
         }
         let is_light = bundle.iter().all(|one| one.assigned.needs.is_light);
         *progress.is_light.get_or_insert(true) &= is_light;

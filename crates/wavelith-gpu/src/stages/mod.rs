@@ -14,6 +14,8 @@ use wavelith_core::{ErrorKind, ensure};
 use wavelith_cuda::{CudaContext, Result};
 
 use crate::pipeline::bundle::{Bundle, Image};
+use crate::pipeline::cache::Residence;
+use crate::pipeline::engine::Engine;
 use crate::pipeline::wave::Launcher;
 
 /// Kernels count scratch memory in 32-bit words, with 32 bits, and leave some room for alignment.
@@ -40,6 +42,22 @@ pub struct Needs {
     pub is_heavy: bool,
     /// Whether planning and decoding it cost so little that driver calls and copies set the pace.
     pub is_light: bool,
+    /// Whether its stage may know a better way for it, if the round has many like it.
+    pub gains_from_crowds: bool,
+    /// Whether its kernels stay on the device for long, and hold up those of other waves. Then a batch gets one.
+    pub is_lasting: bool,
+}
+
+/// What a round is likely to hold, as one of its plans sees it.
+pub struct Crowd<'c> {
+    pub engine: &'c Engine,
+    /// The plan's entry in the upload cache, if it may have one.
+    pub residence: Option<&'c Residence>,
+    /// All the plans that [gain from crowds](Needs::gains_from_crowds) are worth this many of it.
+    pub copies: f32,
+    /// The scratch budget, and the bytes of it that the round itself needs for the plan.
+    pub budget: usize,
+    pub held: usize,
 }
 
 /// The kernels of a codec. It is called for each image, bundle or wave, and never for each block.
@@ -59,6 +77,11 @@ pub trait Stage: Sized {
 
     /// `None` if it does not take this plan.
     fn needs(plan: &Plan) -> Option<(Needs, Self::Work)>;
+
+    /// What replaces those needs in one round, if the plan [gains from crowds](Needs::gains_from_crowds).
+    fn needs_among(_plan: &Plan, _crowd: &Crowd) -> Option<(Needs, Self::Work)> {
+        None
+    }
 
     /// Uploads the tables and coded bytes of its images in a bundle. Many threads do so at once.
     fn write(&self, bundle: &mut Bundle, images: &[Image<Self::Work>]) -> Result<Self::Staged>;
@@ -128,6 +151,16 @@ macro_rules! stages {
                     return Self { needs, faults: $field::$stage::FAULTS, work: Work::$stage(work) };
                 })*
                 unreachable!("the host stage takes any plan")
+            }
+
+            /// See [`Stage::needs_among`].
+            pub fn among(&self, plan: &Plan, crowd: &Crowd) -> Option<Box<Self>> {
+                let (needs, work) = match self.work {
+                    $(Work::$stage(_) => {
+                        $field::$stage::needs_among(plan, crowd).map(|(needs, work)| (needs, Work::$stage(work)))?
+                    })*
+                };
+                Some(Box::new(Self { needs, faults: self.faults, work }))
             }
         }
 

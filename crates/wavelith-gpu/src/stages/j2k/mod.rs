@@ -166,9 +166,8 @@ impl Stage for J2k {
             scratch,
             workspace,
             held: plan.compose().map_or(0, |compose| compose.components.layout().byte_len()),
-            uploaded: 0,
-            is_light: false,
             is_heavy: workspace > 0 && payload > HEAVY_BYTES,
+            ..Needs::default()
         };
         Some((needs, footprint))
     }

@@ -1,4 +1,4 @@
-//! Entropy decoding on all threads, with each uploading its macroblocks a chunk at a time.
+//! Entropy decoding on the host's threads, with each uploading its macroblocks a chunk at a time.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -10,17 +10,19 @@ use wavelith_core::{Result, memory};
 use wavelith_cuda::{CudaDeviceBuffer, CudaError};
 use wavelith_jxr::{Part, Plan, TileReader, staged};
 
+use super::{Staged, tasks};
 use crate::lock;
-use crate::pipeline::cache::Contents;
+use crate::pipeline::bundle::{Bundle, Image};
+use crate::pipeline::cache::{Buffers, Contents};
 use crate::pipeline::engine::Engine;
 
 /// Large enough to repay a driver call, and small enough to stay in a core's cache.
 const CHUNK_BYTES: usize = 512 << 10;
 
-pub struct Uploaded {
-    pub images: Vec<Result<Contents>>,
-    pub buffers: Vec<CudaDeviceBuffer>,
-    pub bytes: usize,
+struct Uploaded {
+    images: Vec<Result<Contents>>,
+    buffers: Vec<CudaDeviceBuffer>,
+    bytes: usize,
 }
 
 /// One thread's uploads.
@@ -127,7 +129,7 @@ impl Codestream<'_> {
 
 /// Stages all tiles of the plans. If the work `is_shared`, each thread takes the next tile when it has
 /// finished one.
-pub fn upload(engine: &Engine, plans: &[&Plan], is_shared: bool) -> wavelith_cuda::Result<Uploaded> {
+fn upload(engine: &Engine, plans: &[&Plan], is_shared: bool) -> wavelith_cuda::Result<Uploaded> {
     let (mut codestreams, mut tiles, mut most_bytes) = (Vec::new(), 0, 0);
     for (image, &plan) in plans.iter().enumerate() {
         for part in plan.parts() {
@@ -173,4 +175,60 @@ pub fn upload(engine: &Engine, plans: &[&Plan], is_shared: bool) -> wavelith_cud
         |(addresses, outcome): (_, Outcome)| outcome.map(|warnings| Contents { addresses, warnings });
     let images = images.into_iter().map(contents).collect();
     Ok(Uploaded { images, buffers: buffers.concat(), bytes: bytes.iter().sum() })
+}
+
+/// Stages some images, or finds them in the cache, and adds their tasks.
+///
+/// An image's contents are the address of each part's index of macroblocks, and its tiles' warnings.
+pub fn write(
+    bundle: &mut Bundle,
+    images: &[(&Plan, Image<()>)],
+    staged: &mut Staged,
+) -> wavelith_cuda::Result<()> {
+    let engine = bundle.engine;
+    let (plans, images): (Vec<_>, Vec<_>) = images.iter().map(|(plan, image)| (*plan, image)).unzip();
+    let mut buffers: Vec<Buffers> = Vec::new();
+    let mut ready: Vec<(usize, Contents)> = Vec::new();
+    let mut missed = Vec::new();
+    for (at, image) in images.iter().enumerate() {
+        match image.residence.and_then(|residence| engine.cache.find(residence)) {
+            Some((found, contents)) => {
+                buffers.push(found);
+                ready.push((at, contents));
+            }
+            None => missed.push(at),
+        }
+    }
+    buffers.sort_unstable_by_key(|buffers| buffers.as_ptr());
+    buffers.dedup_by_key(|buffers| buffers.as_ptr());
+
+    let hits = ready.len();
+    let missed_plans: Vec<_> = missed.iter().map(|&at| plans[at]).collect();
+    let uploaded = engine.profiler.host("entropy", || upload(engine, &missed_plans, bundle.is_shared))?;
+    engine.cache.count(hits, missed.len(), uploaded.bytes);
+    for (at, result) in missed.into_iter().zip(uploaded.images) {
+        match result {
+            Ok(contents) => ready.push((at, contents)),
+            Err(error) => bundle.report(images[at], &Err(error)),
+        }
+    }
+    let entries =
+        ready[hits..].iter().filter_map(|(at, contents)| Some((images[*at].residence?, contents.clone())));
+    engine.cache.insert(|| uploaded.buffers[..].into(), entries);
+    bundle.reads.extend(buffers.iter().flat_map(|buffers| buffers.iter().cloned()).chain(uploaded.buffers));
+
+    for (at, Contents { addresses, warnings }) in ready {
+        for (part, index) in plans[at].parts().iter().zip(addresses) {
+            tasks::push(
+                &mut staged.tasks,
+                part,
+                index,
+                part.area[1].len(),
+                images[at].surface,
+                plans[at].output(),
+            );
+        }
+        bundle.report(images[at], &Ok(plans[at].all_warnings(warnings)));
+    }
+    Ok(())
 }
