@@ -13,10 +13,11 @@ from . import _native
 from ._decoder import Decoder, cuda_device_count
 from ._errors import DecodeError, DecodeWarning
 from ._facts import Component, Info, Level, Metadata
-from ._file import ImageFile, imread, info, open
+from ._file import ImageFile
 from ._items import Item, ItemLike, Source
 from ._options import Options
 from ._pixels import Pixels
+from ._reading import imread, info, open
 
 __version__ = _native.VERSION
 

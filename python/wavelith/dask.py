@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 from . import _checks, _native
 from ._decoder import Decoder, shared_decoder
 from ._facts import Info
-from ._file import ImageFile, View, anchored, opened
+from ._file import ImageFile, View, anchored
 from ._items import Item, ItemLike, location_of, path_of
 from ._options import Options, settings_of
+from ._reading import opened
 from ._sources import StorageOptions, Url
 
 __all__ = ["imread", "pyramid"]

@@ -13,7 +13,7 @@ from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
 from ._decoder import Decoder
 from ._errors import DecodeWarning
-from ._file import imread, info
+from ._reading import imread, info
 
 __all__ = ["register"]
 

@@ -15,7 +15,7 @@ from zarr.abc.codec import ArrayBytesCodec
 from zarr.core.array_spec import ArraySpec
 from zarr.core.buffer import Buffer, NDBuffer
 
-from ._file import imread
+from ._reading import imread
 
 __all__ = ["Codec", "Compressor"]
 

@@ -42,8 +42,9 @@ pub use bytemuck::{Pod, Zeroable};
 pub use half::{bf16, f16};
 
 pub use compute::{CudaDevice, Num};
+pub use context::current::ContextView;
 pub use context::device_ctx::{GpuDeviceCtx, StreamGuard};
-pub use context::{ContextStatistics, ContextView, CudaContext, CudaContext as Context};
+pub use context::{ContextStatistics, CudaContext, CudaContext as Context};
 pub use driver::device::{CudaDeviceInfo, Device};
 pub use driver::settings::{CacheConfig, ContextFlags, DeviceAttribute, Limit};
 pub use driver::{driver_version, is_available, is_forked_child};

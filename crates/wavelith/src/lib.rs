@@ -26,7 +26,6 @@ mod file;
 mod image_hooks;
 mod indexes;
 mod request;
-mod stack;
 mod threads;
 
 pub use batch::DecodedBatch;

@@ -1,15 +1,14 @@
-//! The public context.
+//! The public context: its life, its settings and its waits.
 
+mod allocation;
+pub(crate) mod current;
 pub(crate) mod device_ctx;
 
 use std::any::Any;
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
-
-use bytemuck::Pod;
 
 use crate::driver::device::Device;
 use crate::driver::settings::{CacheConfig, ContextFlags, Limit};
@@ -18,26 +17,13 @@ use crate::driver::{self, call, is_forked_child};
 use crate::error::{CudaError, Result};
 use crate::kernel::module::Modules;
 use crate::lock;
-use crate::memory::buffer::CudaDeviceBuffer;
-use crate::memory::pinned::{PinnedBuffer, Staging};
-use crate::memory::pool::{CudaBufferPool, Fit, Pool};
-use crate::memory::{Block, Home, Place, Span, bytes_of_count};
+use crate::memory::pinned::Staging;
+use crate::memory::pool::Pool;
 use crate::order::consumers::Consumers;
 use crate::order::native::{Entered, Native, Origin};
 use crate::order::queue::Queue;
 use crate::stream::Stream;
 use crate::stream::event::Event;
-
-/// By default a pool retains up to the device's memory divided by this.
-const RETAINED_SHARE: usize = 4;
-
-/// Where a fence stalls the host, deleted tensors wait for one until they hold the device's memory divided by this.
-const UNFENCED_SHARE: usize = 32;
-
-thread_local! {
-    /// The context that this crate last made current here. The driver does not keep it alive.
-    static CURRENT: Cell<Option<Arc<Native>>> = const { Cell::new(None) };
-}
 
 /// The primary contexts in use, so that all their users share staging, modules and fault state.
 static PRIMARIES: Mutex<Vec<(Device, Weak<Shared>)>> = Mutex::new(Vec::new());
@@ -152,55 +138,6 @@ impl CudaContext {
 
     pub(crate) fn consumers(&self) -> &Consumers {
         &self.0.consumers
-    }
-
-    /// Fences the tensors that consumers have deleted, as `span` is exported.
-    pub(crate) fn fence_consumers(&self, span: &Span) -> Result<()> {
-        // Past its cap a pool would free them, which stalls too.
-        let cap = if let Home::Pool(pool) = &span.lease.home { pool.cap() } else { usize::MAX };
-        self.0.consumers.fence((self.0.total_memory / UNFENCED_SHARE).min(cap / 2))
-    }
-
-    /// Makes this the calling thread's current context, for other libraries that rely on one. The thread
-    /// keeps it alive until it sets another, [clears](Self::clear_current) it, or ends.
-    pub fn set_current(&self) -> Result<()> {
-        let native = self.native();
-        native.usable()?;
-        // SAFETY: the context is alive.
-        unsafe { native.api.cuCtxSetCurrent(native.raw) }.map_err(|failure| native.error(failure))?;
-        let _ = CURRENT.try_with(|current| current.set(Some(native.clone())));
-        Ok(())
-    }
-
-    /// Undoes [`set_current`](Self::set_current) on the calling thread.
-    pub fn clear_current() -> Result<()> {
-        // SAFETY: null takes the current context off the thread.
-        call(|api| unsafe { api.cuCtxSetCurrent(Handle::NULL) })?;
-        let _ = CURRENT.try_with(Cell::take);
-        Ok(())
-    }
-
-    /// A view of the calling thread's current context, whoever made it, or `None` if it has none.
-    pub fn current() -> Result<Option<ContextView>> {
-        // SAFETY: `out` gives a valid place for the answer.
-        let raw = call(|api| out(|raw| unsafe { api.cuCtxGetCurrent(raw) }))?;
-        if raw == Handle::NULL {
-            return Ok(None);
-        }
-        // SAFETY: null names the current context, and `out` gives a valid place for the answer.
-        let id = call(|api| out(|id| unsafe { api.cuCtxGetId(Handle::NULL, id) }))?;
-        Ok(Some(ContextView { raw, id, device: Self::current_device()?, flags: Self::current_flags()? }))
-    }
-
-    /// The device of the calling thread's current context. It is an error if there is none.
-    pub fn current_device() -> Result<Device> {
-        Device::of_current_context()
-    }
-
-    /// The flags of the calling thread's current context. It is an error if there is none.
-    pub fn current_flags() -> Result<ContextFlags> {
-        // SAFETY: `out` gives a valid place for the answer.
-        call(|api| out(|flags| unsafe { api.cuCtxGetFlags(flags) })).map(ContextFlags::from)
     }
 
     /// The `CUcontext`, valid while a clone of this handle lives.
@@ -340,83 +277,6 @@ impl CudaContext {
     pub fn default_stream(&self) -> Stream {
         Stream::of(self, self.0.queue.clone())
     }
-
-    /// A new buffer of `len` zero bytes.
-    pub fn allocate(&self, len: usize) -> Result<CudaDeviceBuffer> {
-        self.default_stream().allocate(len)
-    }
-
-    /// A new buffer with a copy of `data`. It returns when the data is on the device.
-    pub fn upload(&self, data: &[u8]) -> Result<CudaDeviceBuffer> {
-        let buffer = self.upload_pinned(data)?;
-        lock(&buffer.span.block().history).wait()?;
-        self.native().usable()?;
-        Ok(buffer)
-    }
-
-    /// [`upload`](Self::upload) for the bytes of floats.
-    pub fn upload_f32(&self, data: &[f32]) -> Result<CudaDeviceBuffer> {
-        self.upload(bytemuck::cast_slice(data))
-    }
-
-    /// A new buffer with a copy of `data`. It returns as soon as the data is in reused page-locked
-    /// memory; any later use of the buffer, on any stream, waits for the rest of the way.
-    pub fn upload_pinned(&self, data: &[u8]) -> Result<CudaDeviceBuffer> {
-        self.default_stream().allocate_from(data)
-    }
-
-    /// [`upload_pinned`](Self::upload_pinned) for the bytes of floats.
-    pub fn upload_f32_pinned(&self, data: &[f32]) -> Result<CudaDeviceBuffer> {
-        self.upload_pinned(bytemuck::cast_slice(data))
-    }
-
-    /// Page-locked host memory for `len` elements. It holds zeros, or what this context last kept there.
-    pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
-        self.staging().take(self, bytes_of_count::<T>(len))
-    }
-
-    /// Frees the page-locked memory that the context keeps for later copies.
-    pub fn trim_pinned(&self) {
-        if !is_forked_child() {
-            self.staging().trim();
-        }
-    }
-
-    /// A new, empty pool that reuses the most recently returned buffer that fits. Keep it, and clone it
-    /// to share it.
-    pub fn buffer_pool(&self) -> CudaBufferPool {
-        self.pool(Fit::First)
-    }
-
-    /// A new, empty pool that reuses the smallest buffer that fits, which suits requests of mixed sizes.
-    pub fn best_fit_buffer_pool(&self) -> CudaBufferPool {
-        self.pool(Fit::Best)
-    }
-
-    fn pool(&self, fit: Fit) -> CudaBufferPool {
-        let pool = Pool::new(Some(self.default_stream()), self.0.total_memory / RETAINED_SHARE);
-        if !self.is_lost() {
-            let mut pools = lock(&self.0.pools);
-            pools.retain(|pool| pool.strong_count() > 0);
-            pools.push(Arc::downgrade(&pool));
-        }
-        CudaBufferPool::new(pool, fit)
-    }
-
-    /// Allocates from the driver. If memory is short, empties the pools and tries again.
-    pub(crate) fn allocate_block(&self, place: Place, bytes: usize) -> Result<Box<Block>> {
-        match Block::allocate(self.native(), place, bytes) {
-            Err(error) if error.is_out_of_memory() => {
-                let pools = match place {
-                    Place::Device => lock(&self.0.pools).iter().filter_map(Weak::upgrade).collect(),
-                    Place::Pinned => vec![self.staging().pool.clone()],
-                };
-                pools.iter().for_each(|pool| pool.trim_to(0));
-                Block::allocate(self.native(), place, bytes)
-            }
-            other => other,
-        }
-    }
 }
 
 impl PartialEq for CudaContext {
@@ -430,38 +290,6 @@ impl Eq for CudaContext {}
 impl fmt::Debug for CudaContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "CudaContext({} on device {})", self.id(), self.device().ordinal())
-    }
-}
-
-/// The facts about a thread's [current](CudaContext::current) context. It owns nothing, so it can
-/// start no work: the context may be destroyed at any time by whoever does own it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ContextView {
-    raw: Handle,
-    id: u64,
-    device: Device,
-    flags: ContextFlags,
-}
-
-impl ContextView {
-    /// The same number as [`CudaContext::id`].
-    pub fn id(&self) -> u64 {
-        self.id
-    }
-
-    /// The device that the context is on.
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
-    /// The context's flags.
-    pub fn flags(&self) -> ContextFlags {
-        self.flags
-    }
-
-    /// The `CUcontext`.
-    pub fn as_raw(&self) -> *mut c_void {
-        self.raw.as_ptr()
     }
 }
 
