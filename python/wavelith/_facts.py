@@ -29,7 +29,7 @@ class Component:
 
 @dataclass(frozen=True, kw_only=True)
 class Metadata:
-    """What a container says about its pictures. Decoding applies none of it."""
+    """What a container says about its pictures. Decoding applies it only where an option asks."""
 
     microns_per_pixel: tuple[float, float] | None
     """The width and height of a pixel of level 0."""

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use wavelith::{Colour, DecodeOptions, Decoder, Device, Region, StorageOptions};
 
+use crate::Stop;
 use crate::operations::Operations;
 use crate::output::OutputFormat;
 
@@ -32,15 +33,20 @@ Examples:
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(Debug, Args)]
+pub struct Storage {
     /// For inputs that are URLs: a setting such as anon=true, region=us-west-2 or endpoint=URL. May be repeated
-    #[arg(long, global = true, value_name = "NAME=VALUE", display_order = 100)]
+    #[arg(long, value_name = "NAME=VALUE")]
     storage_option: Vec<String>,
 }
 
-impl Arguments {
-    /// `None` if one lacks its `=`. It is not left to clap, which would quote what may be a secret.
-    pub fn storage_options(&self) -> Option<StorageOptions> {
-        self.storage_option.iter().map(|option| option.split_once('=')).collect()
+impl Storage {
+    /// A missing `=` is not left to clap, which would quote what may be a secret.
+    pub fn options(&self) -> Result<StorageOptions, Stop> {
+        let options = self.storage_option.iter().map(|option| option.split_once('='));
+        options.collect::<Option<_>>().ok_or_else(|| Stop::Usage("--storage-option takes NAME=VALUE".into()))
     }
 }
 
@@ -60,6 +66,8 @@ pub enum Command {
         /// Describe this scene. A folder of DICOM files is then one input
         #[arg(long, value_name = "K")]
         scene: Option<usize>,
+        #[command(flatten)]
+        storage: Storage,
     },
     /// List the devices that can decode
     Devices {
@@ -143,6 +151,8 @@ pub struct Decode {
     /// Refuse an output of more bytes than this [default: 4 GiB, or 1 TiB for a level that is written in strips]
     #[arg(long, value_name = "N")]
     pub max_bytes: Option<u64>,
+    #[command(flatten)]
+    pub storage: Storage,
     #[command(flatten)]
     pub operations: Operations,
 }

@@ -46,12 +46,13 @@ pub fn run(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> u8 {
         }
     };
     let report = Report::new();
-    let Some(storage) = arguments.storage_options() else {
-        return report.finish(Err(Stop::Usage("--storage-option takes NAME=VALUE".into())));
-    };
     let outcome = match arguments.command {
-        Command::Decode(arguments) => decode::run(&arguments, &storage, &report),
-        Command::Info { files, json, scene } => info::run(&files, scene, &storage, json, &report),
+        Command::Decode(arguments) => {
+            arguments.storage.options().and_then(|storage| decode::run(&arguments, &storage, &report))
+        }
+        Command::Info { files, json, scene, storage } => {
+            storage.options().and_then(|storage| info::run(&files, scene, &storage, json, &report))
+        }
         Command::Devices { json } => devices::run(json),
         Command::Bench(arguments) => bench::run(&arguments, &report),
     };

@@ -71,6 +71,7 @@ pub struct Metadata {
     /// `x = a * column + b * row + c` and `y = d * column + e * row + f`, east and north in that system.
     pub transform: Option<[f64; 6]>,
     /// The system as GeoTIFF defines it, with a code or without.
+    #[doc(hidden)]
     pub geo_keys: Option<GeoKeys>,
     /// DICOM's Photometric Interpretation, such as `MONOCHROME2`.
     pub photometric_interpretation: Option<String>,
@@ -79,7 +80,7 @@ pub struct Metadata {
     /// Further facts, as names and values. Both may hold any text from the file.
     pub properties: Vec<(String, String)>,
     /// What each index of the axis `C` is called. Empty if the file does not say.
-    pub channel_names: Vec<String>,
+    pub(crate) channel_names: Vec<String>,
     /// No slope and intercept, one pair for all frames, or one for each.
     pub(crate) rescales: Vec<[f64; 2]>,
 }

@@ -178,12 +178,13 @@ pub struct ImageInfo {
     pub colour_space: ColourSpace,
     /// What decided that.
     pub colour_evidence: ColourEvidence,
-    /// The embedded ICC profile. Decoding never applies it.
+    /// The embedded ICC profile. Decoding applies it only with [`with_icc`](crate::DecodeOptions::with_icc).
     pub icc_profile: Option<Vec<u8>>,
     /// The largest reduction that the main header allows.
     pub max_reduce: u8,
     /// About how many more columns and rows than a window has are decoded for it. `None` if the coded data is
     /// read from its start, wherever the window lies.
+    #[doc(hidden)]
     pub window_margin: Option<[u32; 2]>,
     /// Further facts for people, as names and values. They may change between releases, and values
     /// may hold any text from the file.

@@ -36,9 +36,9 @@ pub use half::{bf16, f16};
 #[cfg(feature = "image")]
 pub use image_hooks::register_image_hooks;
 pub use request::Item;
-pub use wavelith_container::{Format, GeoKeys, Level, Metadata, StorageOptions};
+pub use wavelith_container::{Format, Level, Metadata, StorageOptions};
 #[doc(hidden)]
-pub use wavelith_container::{interruptibly, is_url, redacted, strictly};
+pub use wavelith_container::{GeoKeys, interruptibly, is_url, redacted, strictly};
 pub use wavelith_core::{
     Backend, ChannelLayout, ChannelOrder, Channels, Codec, Colour, ColourEvidence, ColourSpace,
     ComponentInfo, DecodeOptions, DecodedImage, DenseCudaBatchLayout, Error, ErrorKind, Filter, Fit, Icc,

@@ -15,6 +15,7 @@ pub(crate) use self::opened::Opened;
 use crate::{DecodedBatch, Decoder, Item};
 
 /// The extensions of files that are meant as images, in lower case and without a dot.
+#[doc(hidden)]
 pub fn extensions() -> impl Iterator<Item = &'static str> {
     let of_codecs = wavelith_codecs::CODECS.iter().flat_map(|codec| codec.extensions).copied();
     of_codecs.chain(wavelith_container::extensions())
@@ -91,6 +92,7 @@ impl ImageFile {
     }
 
     /// What tells a remote file from others that have had its URL. Reading fails once it has been replaced.
+    #[doc(hidden)]
     pub fn version(&self) -> Option<&str> {
         self.opened.container.version()
     }

@@ -27,6 +27,7 @@ impl ImageFile {
     }
 
     /// [`series`](Self::series) or [`scene`](Self::scene), whichever is given. With neither, this view.
+    #[doc(hidden)]
     pub fn choose(&self, series: Option<usize>, scene: Option<usize>) -> Result<Self> {
         ensure!(series.and(scene).is_none(), InvalidArgument, "choose a series or a scene, not both");
         match (series, scene) {
@@ -47,6 +48,7 @@ impl ImageFile {
     }
 
     /// The warning that comes with this view because nobody chose it, if it is only a part of what the file is about.
+    #[doc(hidden)]
     pub fn default_warning(&self) -> Option<&str> {
         self.current().partial.as_deref().filter(|_| !self.is_chosen)
     }

@@ -119,7 +119,7 @@ fn a_folder_is_a_slide() {
         assert_planes(&image, 0, U8, index + 1, name);
     }
     let channels = open("channels");
-    assert_eq!(channels.metadata().channel_names, ["2", "10"]);
+    assert_eq!(channels.channel_names(), ["2", "10"]);
     (0..2).for_each(|level| assert_planes(&channels, level, U8, 0, "channels"));
 }
 
