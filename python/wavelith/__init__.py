@@ -1,4 +1,4 @@
-"""JPEG, JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain, DICOM, TIFF and CZI files.
+"""Decodes DICOM, TIFF, whole slides, CZI, JPEG, JPEG 2000 and JPEG XR to a model's input, on the GPU or the CPU.
 
     pixels = wavelith.imread("ct.dcm")
     batch = wavelith.Decoder("cuda").decode_batch(items, layout="nchw", dtype="float16")

@@ -1,4 +1,4 @@
-"""Read-only Zarr codecs, for arrays whose chunks are JPEG, JPEG 2000, HTJ2K or JPEG XR images.
+"""Read-only Zarr codecs, for arrays whose chunks are image files, such as JPEG or JPEG 2000.
 
 Both are named `wavelith` in an array's metadata, and Zarr finds them without an import.
 """

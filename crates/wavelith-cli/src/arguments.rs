@@ -27,7 +27,7 @@ Examples:
   wavelith decode scene.jp2 --reduce 4 -o overview.tiff
   wavelith decode ct.dcm --voi 40,400 --dtype uint8 --resize 256,256 -o ct.png";
 
-/// Decodes JPEG, JPEG 2000, HTJ2K and JPEG XR, plain or in DICOM, TIFF and CZI, on the GPU or the CPU.
+/// Decodes DICOM, TIFF, whole slides, CZI, JPEG, JPEG 2000 and JPEG XR, on the GPU or the CPU.
 #[derive(Debug, Parser)]
 #[command(name = "wavelith", bin_name = "wavelith", version, after_help = EXAMPLES)]
 pub struct Arguments {

@@ -1,4 +1,4 @@
-//! JPEG, JPEG 2000, HTJ2K and JPEG XR decoding on the GPU or the CPU, from plain files, DICOM, TIFF and CZI.
+//! Decodes DICOM, TIFF, whole slides, CZI, JPEG, JPEG 2000 and JPEG XR to a model's input, on the GPU or the CPU.
 //!
 //! ```no_run
 //! use wavelith::{DecodeOptions, Decoder, Device};
