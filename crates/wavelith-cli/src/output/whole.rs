@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 /// The temporary files that a signal must remove.
 struct Unfinished {
     paths: Vec<PathBuf>,
+    #[cfg_attr(not(unix), expect(dead_code))]
     is_watched: bool,
 }
 
@@ -40,6 +41,7 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io:
     result
 }
 
+#[cfg_attr(not(unix), expect(unused_variables))]
 fn create_beside(target: &Path, replaced: Option<&Metadata>) -> io::Result<NamedTempFile> {
     let mut options = File::options();
     options.write(true).create_new(true);
