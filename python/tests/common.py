@@ -1,8 +1,10 @@
 """The fixtures, and the samples that independent encoders were given for them."""
 
 import os
+import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,13 @@ def slide(fill=0):
 
 def same(actual, wanted):
     np.testing.assert_array_equal(np.asarray(actual), wanted, strict=True)
+
+
+def examples(page):
+    """A page's Python examples, by the number of their first line."""
+    text = page.read_text()
+    blocks = re.finditer(r"^( *)```py(?:thon)?\b[^\n]*\n(.*?)^\1```", text, re.DOTALL | re.MULTILINE)
+    return {text.count("\n", 0, block.start(2)) + 1: textwrap.dedent(block[2]) for block in blocks}
 
 
 def run_python(code, **environment):

@@ -3,9 +3,13 @@
 With neither they are skipped, unless WAVELITH_TEST_GPU=1 makes that a failure.
 """
 
+import importlib.util
 import os
 import signal
+import sys
+import types
 
+import numpy as np
 import pytest
 import wavelith
 from common import SIMULATED
@@ -40,3 +44,33 @@ def cpu():
 @pytest.fixture(params=["cpu", "cuda"])
 def decoder(request):
     return request.getfixturevalue(request.param)
+
+
+class NumPyTorch(types.ModuleType):
+    """What a training loop needs of PyTorch to take its batches."""
+
+    from_dlpack = tensor = staticmethod(np.asarray)
+    Tensor = type("Tensor", (), {})
+    cuda = types.SimpleNamespace(is_available=lambda: False, current_stream=lambda: 0)
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        pytest.skip(f"torch.{name} needs PyTorch and a real GPU")
+
+
+@pytest.fixture
+def torch_for(monkeypatch):
+    """Gives the `torch` to use with a decoder. Where PyTorch cannot take its memory, NumPy stands in for it."""
+
+    def choose(decoder):
+        if importlib.util.find_spec("torch") is None or (SIMULATED and decoder.device != "cpu"):
+            monkeypatch.setitem(sys.modules, "torch", NumPyTorch("torch"))
+            spec = importlib.util.find_spec("wavelith.torch")
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            monkeypatch.setitem(sys.modules, spec.name, module)
+            monkeypatch.setattr(wavelith, "torch", module, raising=False)
+        return importlib.import_module("torch")
+
+    return choose

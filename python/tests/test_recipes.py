@@ -1,36 +1,34 @@
 """Runs the recipes of docs/recipes.md, as they stand there."""
 
-import importlib.util
 import itertools
 import re
-import sys
-import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 import wavelith
-from common import CT_PATH, FIXTURES, ROOT, SIMULATED, SLIDE_PATH, pattern, same, slide
+from common import CT_PATH, FIXTURES, ROOT, SLIDE_PATH, examples, pattern, same, slide
+
+RECIPES = examples(ROOT / "docs/recipes.md").values()
 
 
 def recipe(name):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
-    [code] = [block for block in blocks if f"def {name}(" in block]
+    [code] = [block for block in RECIPES if f"def {name}(" in block]
     names = {}
     exec(code, names)  # noqa: S102
     return names[name]
 
 
 @pytest.fixture
-def loader(decoder, monkeypatch):
-    """A decoder for `wavelith.torch`. Where PyTorch cannot take its memory, NumPy stands in for it."""
-    if importlib.util.find_spec("torch") is None or (SIMULATED and decoder.device != "cpu"):
-        monkeypatch.setitem(sys.modules, "torch", types.SimpleNamespace(from_dlpack=np.asarray))
-        spec = importlib.util.find_spec("wavelith.torch")
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        monkeypatch.setitem(sys.modules, spec.name, module)
-        monkeypatch.setattr(wavelith, "torch", module, raising=False)
+def loader(decoder, torch_for):
+    """A decoder for `wavelith.torch`."""
+    torch_for(decoder)
     return decoder
+
+
+def test_every_recipe_is_called():
+    defined = re.findall(r"^def (\w+)", "".join(RECIPES), re.MULTILINE)
+    assert set(defined) == set(re.findall(r'recipe\("(\w+)"\)', Path(__file__).read_text()))
 
 
 def test_a_slide_to_embeddings(loader):

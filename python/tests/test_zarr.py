@@ -36,6 +36,17 @@ def test_chunks_decode(tmp_path, version):
 
 
 @pytest.mark.parametrize("version", [2, 3])
+def test_the_settings_that_the_first_release_stored_are_read_and_written(tmp_path, version):
+    settings = {"layout": "chw", "colour": "unchanged"}
+    array = store(tmp_path, version, RGB_BYTES, (3, 27, 35), **settings)
+    same(array[0], RGB.transpose(2, 0, 1))
+    if version == 3:
+        assert array.serializer.to_dict() == {"name": "wavelith", "configuration": settings}
+    else:
+        assert array.compressors[0].get_config() == {"id": "wavelith", **settings}
+
+
+@pytest.mark.parametrize("version", [2, 3])
 def test_a_chunk_may_be_jpeg(tmp_path, version):
     chunk = (FIXTURES / "jpeg/ycc_420.jpg").read_bytes()
     same(store(tmp_path, version, chunk, (51, 67, 3))[0], wavelith.imread(chunk))
