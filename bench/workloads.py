@@ -95,6 +95,7 @@ WORKLOADS = {
     "xray-ljp": Workload("xray", 32, 2500, 2048, libjpeg_lossless(12), 1),
     "slide-xr": Workload("slide", 256, 1024, 1024, jxrlib(level=0.7)),
     "xray-xr": Workload("xray", 256, 1024, 1024, jxrlib(level=1.0)),
+    "mosaic-xr": Workload("slide", 2048, 1024, 1024, jxrlib(level=0.7)),
 }
 
 

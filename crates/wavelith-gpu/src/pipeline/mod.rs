@@ -10,6 +10,7 @@ pub mod idle;
 pub mod lanes;
 pub mod profile;
 pub mod round;
+pub mod sink;
 pub mod upload;
 pub mod wave;
 

@@ -9,21 +9,21 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-use wavelith_codecs::batch::{self, Paste, Pasted, check_fits, pastes_of};
+use wavelith_codecs::batch::{self, Pasted, check_fits};
+use wavelith_core::Result;
 use wavelith_core::outcome::Outcome;
-use wavelith_core::{Result, ensure};
 use wavelith_cuda::{CudaBuffer, CudaDeviceBuffer};
 
 use super::bundle::{Bundle, Image};
 use super::census::{Census, Entered};
 use super::engine::Engine;
 use super::lanes::LANE_COUNT;
+use super::sink::Sink;
 use super::wave::{Launched, Wave};
-use super::{ALIGNMENT, in_order, runs};
-use crate::memory::allocate_images;
+use super::{in_order, runs};
 use crate::stages::pixels::{Surface, Tasks};
 use crate::stages::{Assigned, Faults, MAX_SCRATCH_WORDS};
-use crate::{CudaBatchDestination, CudaDecodePlan, CudaDestination, lock};
+use crate::{CudaDecodePlan, CudaDestination, lock};
 
 /// Planning an image takes about as long as staging this many bytes.
 const BYTES_PER_IMAGE: usize = 2048;
@@ -62,17 +62,6 @@ pub struct Manner {
     pub is_background: bool,
     /// The caller zeros the slots that fail, so each slot is ready as soon as its own wave is.
     pub leaves_failures: bool,
-}
-
-/// Where the pixels of a round go.
-#[derive(Clone, Copy)]
-pub enum Sink<'s> {
-    /// To new memory, an allocation for each bundle.
-    Own,
-    /// Each plan's to the slot of the same number.
-    Slots(&'s CudaBatchDestination),
-    /// Each plan's in rectangles, to images that lie in `buffers`.
-    Pastes { pastes: &'s [Paste], images: &'s [Option<Surface<'s>>], buffers: &'s [CudaDeviceBuffer] },
 }
 
 /// Where one plan of a round went.
@@ -191,7 +180,7 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
         lanes,
         status: begin()?,
         bytes,
-        census: Census::new(engine, sizes, caches),
+        census: Census::new(engine, sizes, manner.caches),
         cuts,
         most_words: (engine.lanes.budget() / lanes / size_of::<u32>()).min(MAX_SCRATCH_WORDS),
         most_kept_bytes: engine.lanes.budget() / 4,
@@ -214,32 +203,10 @@ pub fn enqueue<'a, P: Borrow<CudaDecodePlan<'a>>>(
 }
 
 impl Round<'_> {
-    /// The bytes that hold a plan's samples between two kernels: what its stage asks for, and then the codec's
-    /// output unless that is the result.
-    fn held_bytes(&self, plan: &CudaDecodePlan, assigned: &Assigned) -> [usize; 2] {
-        let is_held = matches!(self.sink, Sink::Pastes { .. }) || plan.plan.operations().is_some();
-        let output = if is_held { plan.plan.output().layout().byte_len() } else { 0 };
-        [assigned.needs.held, output].map(|len| len.next_multiple_of(ALIGNMENT))
-    }
-
     /// Checks that a plan can go where it should. Returns the words that count against the scratch budget.
     fn admit(&self, index: usize, plan: &CudaDecodePlan, assigned: &Assigned) -> Result<usize> {
-        let layout = plan.layout();
-        match self.sink {
-            Sink::Own => {}
-            Sink::Slots(destination) => check_fits(layout, destination.layout().image())?,
-            Sink::Pastes { pastes, images, .. } => {
-                let fits = |paste: &Paste| {
-                    images[paste.image].is_some_and(|image| image.takes(layout, paste.channel, paste.to))
-                };
-                ensure!(
-                    pastes_of(pastes, index).iter().all(fits),
-                    Corrupt,
-                    "{layout} does not fit its place"
-                );
-            }
-        }
-        let bytes = self.held_bytes(plan, assigned).iter().sum::<usize>() + assigned.needs.uploaded;
+        self.sink.check(index, plan.layout())?;
+        let bytes = self.sink.held_bytes(plan, assigned).iter().sum::<usize>() + assigned.needs.uploaded;
         Ok(assigned.needs.scratch + assigned.needs.workspace + bytes / size_of::<u32>())
     }
 
@@ -252,7 +219,7 @@ impl Round<'_> {
     ) -> Result<Option<(Entered<P>, usize)>> {
         match image {
             batch::Image::Whole(plan) => {
-                let held = self.held_bytes(plan.borrow(), plan.borrow().assigned()?).iter().sum();
+                let held = self.sink.held_bytes(plan.borrow(), plan.borrow().assigned()?).iter().sum();
                 let crowded = self.census.count(index, plan.borrow(), held)?;
                 let words = self.admit(
                     index,
@@ -379,38 +346,17 @@ impl Round<'_> {
         wave: &Mutex<Wave>,
     ) -> Result<()> {
         let engine = self.engine;
-        let mut own = Vec::new();
-        let outputs = match self.sink {
-            Sink::Own => {
-                let buffer;
-                (buffer, own) = allocate_images(&engine.pool, plans.iter().map(|one| one.plan.layout()))?;
-                vec![buffer]
-            }
-            Sink::Slots(slots) => vec![slots.slots(plans[0].index..plans[plans.len() - 1].index + 1)?],
-            Sink::Pastes { buffers, .. } => buffers.to_vec(),
-        };
-        let held_len = plans.iter().flat_map(|one| self.held_bytes(one.plan, one.assigned)).sum();
+        let indices = plans[0].index..plans[plans.len() - 1].index + 1;
+        let (outputs, own) = self.sink.memory(engine, indices, plans.iter().map(|one| one.plan.layout()))?;
+        let held_len = plans.iter().flat_map(|one| self.sink.held_bytes(one.plan, one.assigned)).sum();
         let held = (held_len > 0).then(|| engine.pool.take(held_len)).transpose()?;
 
         let mut next_held = held.as_ref().map_or(0, CudaDeviceBuffer::device_ptr);
         let mut images = Vec::with_capacity(plans.len());
         for (at, &Admitted { index, plan, assigned }) in plans.iter().enumerate() {
-            let [for_stage, for_output] = self.held_bytes(plan, assigned).map(|len| len as u64);
+            let [for_stage, for_output] = self.sink.held_bytes(plan, assigned).map(|len| len as u64);
             let held_output = Surface { address: next_held + for_stage, layout: plan.plan.output().layout() };
-            let mut surface = match self.sink {
-                Sink::Own => own[at].surface(),
-                Sink::Slots(slots) => slots.surface(index),
-                Sink::Pastes { pastes, images, .. } => {
-                    for paste in pastes_of(pastes, index) {
-                        bundle.pixels.paste(
-                            held_output,
-                            paste,
-                            images[paste.image].expect("the tile was admitted"),
-                        );
-                    }
-                    held_output
-                }
-            };
+            let mut surface = self.sink.surface(index, own.get(at), held_output, &mut bundle.pixels);
             if let Some(operations) = plan.plan.operations() {
                 bundle.pixels.operate(engine, operations, held_output, surface)?;
                 surface = held_output;
