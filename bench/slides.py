@@ -1,7 +1,12 @@
-"""Makes a large slide from a workload of 256x256 tiles."""
+#!/usr/bin/env python3
+"""Makes a large slide from a workload of 256x256 tiles.
+
+usage: slides.py FOLDER SLIDE
+"""
 
 import itertools
 import os
+import sys
 from pathlib import Path
 
 import tifffile
@@ -28,3 +33,7 @@ def write_slide(folder: Path, path: Path, profile: bytes | None = None) -> None:
         **(jpeg if folder.name.endswith("-jpg") else {"compression": 33005}),
     )
     os.sync()  # so that no reader is timed while the slide goes to the disk
+
+
+if __name__ == "__main__":
+    write_slide(Path(sys.argv[1]), Path(sys.argv[2]))
