@@ -2,7 +2,7 @@
 # /// script
 # dependencies = ["matplotlib"]
 # ///
-"""Draw docs/speed.svg from the first table in docs/performance.md."""
+"""Draw docs/speed.svg from the tables of the GPU's rates in docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -10,9 +10,24 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-ROW = r"^\| `(\w+)-(mq|ht)` \| ([\d,]+) \| [\d.]+ \| ([\d,]+) \| ([\d,]+) \| ([\d.]+x) \|"
-PICTURES = {"slide": "slide tile", "ct": "CT slice", "xray": "radiograph", "frame": "UHD frame", "scene": "satellite band"}
-CODECS = {"mq": "JPEG 2000", "ht": "HTJ2K"}
+ROW = r"^\| `(\w+)-(\w+)` \| ([\d,]+) \| [\d.]+ \| ([\d,]+) \| ([\d,]+) \| ([\d.]+x) \|"
+PICTURES = {
+    "slide": "slide tile",
+    "mosaic": "slide tile",
+    "tile": "large tile",
+    "photo": "photograph",
+    "ct": "CT slice",
+    "xray": "radiograph",
+    "frame": "UHD frame",
+    "scene": "satellite band",
+}
+#: The title, peer and codecs of each panel.
+PANELS = [
+    ("JPEG, lossy and lossless", "nvJPEG", {"jpg", "ljp"}),
+    ("JPEG 2000", "nvJPEG2000", {"mq"}),
+    ("HTJ2K", "nvJPEG2000", {"ht"}),
+    ("JPEG XR, which NVIDIA does not decode", "jxrlib on 16 cores", {"xr"}),
+]
 
 
 def gigapixels(megapixels: str) -> float:
@@ -23,18 +38,19 @@ def main() -> None:
     rows = re.findall(ROW, (DOCS / "performance.md").read_text(), re.MULTILINE)
     # Text stays text, and the same figures give the same file.
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "wavelith", "font.size": 9}
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.6), sharex=True, sharey=True, layout="constrained")
-    for panel, (codec, title) in zip(panels, CODECS.items(), strict=True):
-        pictures, _, counts, ours, theirs, ratios = zip(*(row for row in rows if row[1] == codec), strict=True)
+    figure, panels = plt.subplots(2, 2, figsize=(9, 6), layout="constrained")
+    for panel, (title, peer, codecs) in zip(panels.flat, PANELS, strict=True):
+        pictures, _, counts, ours, theirs, ratios = zip(*(row for row in rows if row[1] in codecs), strict=True)
         names = [f"{count} {PICTURES[picture]}{'s' * (count != '1')}" for picture, count in zip(pictures, counts, strict=True)]
         bars = panel.barh(names, [*map(gigapixels, ours)], -0.4, align="edge", color="#1f6feb", label="Wavelith")
-        panel.barh(names, [*map(gigapixels, theirs)], 0.4, align="edge", color="#8b949e", label="nvJPEG2000")
+        panel.barh(names, [*map(gigapixels, theirs)], 0.4, align="edge", color="#8b949e", label=peer)
         panel.bar_label(bars, ratios, padding=3)
-        panel.set(title=title, xlabel="Gpixel/s on an H100, from host bytes to GPU pixels")
-        panel.margins(x=0.12)
+        panel.set(title=title)
+        panel.margins(x=0.14)
         panel.spines[["top", "right"]].set_visible(False)
-    panels[0].invert_yaxis()
-    panels[0].legend(loc="lower right", frameon=False)
+        panel.invert_yaxis()
+        panel.legend(frameon=False)
+    figure.supxlabel("Gpixel/s on an H100, from host bytes to GPU pixels", fontsize=9)
     figure.savefig(DOCS / "speed.svg", metadata={"Date": None})
 
 

@@ -9,7 +9,7 @@ use super::*;
 
 /// Against this many threads, the device wins with a few tiles, or with none of these tests' batches.
 const FEW_THREADS: usize = 1;
-const MANY_THREADS: usize = 128;
+const MANY_THREADS: usize = 256;
 /// So many tiles are a crowd for [`FEW_THREADS`].
 const CROWD: usize = 16;
 

@@ -1,6 +1,6 @@
 //! Whether the host or the device undoes the entropy coding of a plan.
 //!
-//! A warp is far slower than a core, but a device has a thousand of them. So it takes a plan if it can finish the
+//! A warp is far slower than a core, but a device has thousands of them. So it takes a plan if it can finish the
 //! plan's longest tile before the host's threads could finish the whole round.
 
 use wavelith_jxr::Plan;
@@ -11,7 +11,7 @@ use crate::stages::Crowd;
 /// A core reads this many tiles in the time that a warp needs for one.
 const WARPS_PER_CORE: f32 = 15.0;
 /// More warps than this on a multiprocessor only slow each other.
-const WARPS_PER_MULTIPROCESSOR: f32 = 8.0;
+const WARPS_PER_MULTIPROCESSOR: f32 = 16.0;
 /// One channel of a macroblock costs as much as this many coded bytes.
 const BYTES_PER_UNIT: usize = 40;
 
