@@ -12,7 +12,7 @@ import numpy as np
 from . import _checks, _interop, _native
 from ._errors import DecodeError
 from ._items import Item, ItemLike
-from ._loader import Loader, Prefetch, most_ahead
+from ._loader import Loader, most_ahead
 from ._options import Options, Settings, settings_of
 from ._pixels import Labels, Pixels
 
@@ -147,7 +147,7 @@ class Decoder:
         self,
         batches: Iterable[Iterable[ItemLike]],
         *,
-        prefetch: Prefetch = None,
+        prefetch: int | Literal["auto"] | None = None,
         on_error: OnError = "raise",
         **options: Unpack[Options],
     ) -> Iterator[Pixels]:

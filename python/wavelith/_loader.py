@@ -11,7 +11,7 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from . import _checks, _native
 from ._items import Item, ItemLike
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 Batch = TypeVar("Batch")
 Output = TypeVar("Output")
-Prefetch: TypeAlias = int | Literal["auto"] | None
 
 #: What a group holds at most. Larger ones would cost the model hardly less.
 GROUP_SAMPLES, GROUP_ITEMS, GROUP_HOST_BYTES = 2048 * 256 * 256 * 3, 4096, 256 << 20
@@ -46,7 +45,7 @@ def _bytes_held(item: object) -> float:
     return 0 if is_reference else math.inf
 
 
-def most_ahead(source: object, prefetch: Prefetch) -> int | None:
+def most_ahead(source: object, prefetch: int | Literal["auto"] | None) -> int | None:
     """How many batches to read ahead, or `None` if that is the loader's choice.
 
     A source of unknown length may wait for the loop, or reuse its files. Reading far ahead would hang or spoil it.
@@ -54,6 +53,8 @@ def most_ahead(source: object, prefetch: Prefetch) -> int | None:
     if prefetch is None:
         is_settled = operator.length_hint(source) > 0 or isinstance(source, itertools.cycle)
         return None if is_settled else GROUPS_AHEAD
+    if isinstance(prefetch, str) and prefetch != "auto":
+        raise TypeError(f"prefetch must be an integer or 'auto', not {prefetch!r}")
     return None if prefetch == "auto" else _checks.integer("prefetch", prefetch, 1)
 
 

@@ -13,7 +13,7 @@ from . import _checks
 from ._decoder import Decoder, listed, shared_decoder
 from ._errors import DecodeError, DecodeWarning, blames_machine
 from ._items import ItemLike
-from ._loader import Loader, Prefetch, most_ahead
+from ._loader import Loader, most_ahead
 from ._options import Options, settings_of
 from ._pixels import Pixels
 
@@ -50,7 +50,7 @@ def _without_failures(pixels: Pixels, samples: list[Any]) -> tuple[Any, list[Any
         return tensor, samples
     _raise_unless_damage(pixels.errors.values())
     for error in pixels.errors.values():
-        warnings.warn(f"skipped {error}", DecodeWarning, stacklevel=3)
+        warnings.warn(f"skipped {error}", DecodeWarning, stacklevel=4)
     sound = [index for index in range(len(samples)) if index not in pixels.errors]
     # As bytes, since PyTorch cannot index every unsigned type.
     return tensor.view(torch.uint8)[sound].view(tensor.dtype), [samples[index] for index in sound]
@@ -62,7 +62,7 @@ def batches(
     *,
     decoder: Decoder | str = "cuda",
     key: Callable[[Any], ItemLike] | None = None,
-    prefetch: Prefetch = None,
+    prefetch: int | Literal["auto"] | None = None,
     drop_last: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
     **options: Unpack[Options],
@@ -84,6 +84,8 @@ def batches(
         on_error: `raise`, or `skip` an item that fails, with a `DecodeWarning`. Its batch is then shorter.
             A lack of memory or descriptors, and a failure of the GPU or the network, always raise.
     """
+    if isinstance(source, str | bytes):
+        raise TypeError(f"expected an iterable of items, not {type(source).__name__}")
     settings = settings_of(options)
     skips = _checks.one_of("on_error", on_error, "raise", "skip") == "skip"
     size = None if batch_size is None else _checks.integer("batch_size", batch_size, 1)

@@ -17,6 +17,8 @@ pub enum DeclaredColour {
     Ycc,
     /// The codestream should have a colour transform of its own, as DICOM's `YBR_ICT` and `YBR_RCT` say.
     Transformed,
+    /// If a bare codestream has a colour transform, that was applied to YCbCr. Otherwise they are RGB.
+    YccUnderTransform,
 }
 
 /// Everything that bears on the colours of one image. The default says nothing.
@@ -90,13 +92,14 @@ impl Evidence {
             (Some(space @ (Cmyk | Lab)), _) => (space, Header),
             // Encoders write an sRGB box whatever they are given, so the tag knows better.
             (_, DeclaredColour::Ycc) if !self.transformed => (Ycc, Container),
+            (None, DeclaredColour::YccUnderTransform) if self.transformed => (Ycc, Container),
             (None | Some(Rgb | Icc), _) if self.transformed && has_colours => {
                 (header.unwrap_or(Rgb), Transform)
             }
             (Some(space), _) => (space, Header),
             // Nobody subsamples green and blue.
             _ if self.subsampled && has_colours => (Ycc, Subsampling),
-            (_, DeclaredColour::Rgb) => (Rgb, Container),
+            (_, DeclaredColour::Rgb | DeclaredColour::YccUnderTransform) => (Rgb, Container),
             _ => (Unknown, ColourEvidence::None),
         };
         let in_doubt =
@@ -134,6 +137,9 @@ mod tests {
             (transformed(three(Tag::Ycc, Some(Rgb))), Rgb, Transform),
             (transformed(three(Tag::Transformed, None)), Rgb, Transform),
             (transformed(three(Tag::NotStated, Some(Ycc))), Ycc, Header),
+            (transformed(three(Tag::YccUnderTransform, None)), Ycc, Container),
+            (transformed(three(Tag::YccUnderTransform, Some(Rgb))), Rgb, Transform),
+            (three(Tag::YccUnderTransform, None), Rgb, Container),
             (subsampled(three(Tag::Rgb, None)), Ycc, Subsampling),
             (subsampled(three(Tag::Transformed, None)), Ycc, Subsampling),
             (subsampled(three(Tag::NotStated, Some(Rgb))), Rgb, Header),

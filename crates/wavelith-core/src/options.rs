@@ -207,6 +207,7 @@ impl DecodeOptions {
     }
 
     /// Puts `sample * slope + intercept`, such as DICOM's rescale, before the scale and offset so far.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_rescale(self, slope: f32, intercept: f32) -> Self {
         let joined = |channel| {

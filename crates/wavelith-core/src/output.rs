@@ -94,7 +94,8 @@ impl Output {
         ensure!(
             layout.byte_len() as u64 <= options.max_bytes,
             LimitExceeded,
-            "the output ({layout}) takes {} bytes, over the limit of {}; decode a region or raise the limit",
+            "the output ({layout}) takes {} bytes, over the limit of {}; decode a region or raise the limit, \
+             or reduce it before any resize",
             layout.byte_len(),
             options.max_bytes
         );
@@ -146,12 +147,13 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Takes off the rows above `end(channel)`. Of interleaved channels, only the first is asked.
+    /// Takes off those of its rows that are above `end(channel)`. Of interleaved channels, only the first is asked.
     pub fn split_off_above(&mut self, end: impl Fn(usize) -> u32) -> Writer<'a> {
         let channels = self.output.layout.channels();
         let planes =
             self.planes.iter_mut().zip(channels).enumerate().map(|(index, ((first, bytes), channel))| {
-                let start = std::mem::replace(first, end(index).clamp(*first, channel.height));
+                let held = bytes.len().checked_div(channel.row_stride).unwrap_or(0) as u32;
+                let start = std::mem::replace(first, end(index).clamp(*first, *first + held));
                 let len = (*first - start) as usize * channel.row_stride;
                 (start, bytes.split_off_mut(..len).expect("the rows lie in the plane"))
             });

@@ -47,8 +47,12 @@ impl Source {
             return Location::new(object).map(Self::Path);
         }
         if object.is_instance_of::<PyTuple>() {
-            let wrong =
-                |_| PyTypeError::new_err("a tuple must be (path, offset, length), with no negative number");
+            let wrong = |_| {
+                PyTypeError::new_err(
+                    "a tuple must be (path, offset, length), with no negative number; for samples with labels, \
+                 wavelith.torch.batches takes key=",
+                )
+            };
             let (path, offset, len): (Bound<'_, PyAny>, _, _) = object.extract().map_err(wrong)?;
             return Ok(Self::Range(Location::new(&path).map_err(wrong)?, offset, len));
         }

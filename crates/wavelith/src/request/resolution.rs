@@ -9,6 +9,8 @@ use crate::file::Opened;
 
 /// A level counts as fine enough if its pixels are at most this much larger than those asked for.
 const MPP_TOLERANCE: f64 = 1.02;
+/// A stated resolution that is coarser than the wanted one by more than this factor is not believed.
+const MAX_ENLARGEMENT: f64 = 32.0;
 
 /// An automatic reduction leaves pixels out of a picture that has more than these, and no resolutions of its own.
 const MAX_UNFILTERED_PIXELS: f64 = (64 << 20) as f64;
@@ -117,6 +119,13 @@ fn at_mpp(
             "{value} microns a pixel is no resolution"
         );
     }
+    ensure!(
+        choice.source_mpp.is_some() || own[0].max(own[1]) <= mpp * MAX_ENLARGEMENT,
+        InvalidArgument,
+        "the file states {:.1} microns a pixel, over {MAX_ENLARGEMENT} times the {mpp} that is asked for, which is \
+         likely a writer's default; give the true one with source_mpp",
+        own[0].max(own[1])
+    );
     let is_fine = |level: &Level| own[0].max(own[1]) * level.downsample() <= mpp * MPP_TOLERANCE;
     choice.level = levels.iter().rposition(is_fine).unwrap_or(0);
     let downsample = levels[choice.level].downsample();

@@ -13,6 +13,7 @@ use crate::Source;
 const PHOTOMETRICS_AS_STORED: [u32; 5] = [0, 1, 8, 9, 10];
 const PHOTOMETRIC_RGB: u32 = 2;
 const PHOTOMETRIC_YCBCR: u32 = 6;
+const JPEG_2000_LOSSY: u32 = 33004;
 const LOWEST_BIT_FIRST: u32 = 2;
 const FORMAT_UNSIGNED: u32 = 1;
 const FORMAT_SIGNED: u32 = 2;
@@ -62,6 +63,9 @@ pub(super) fn read(
     let colour = match number(tag::PHOTOMETRIC)? {
         // Samples that are stored apart are planes, which have no colours.
         _ if pixel.planes > 1 => DeclaredColour::NotStated,
+        Some(PHOTOMETRIC_RGB) if pixel.samples == 3 && is_jpeg_2000_of_libvips(source, directory)? => {
+            DeclaredColour::YccUnderTransform
+        }
         Some(PHOTOMETRIC_RGB) => DeclaredColour::Rgb,
         Some(PHOTOMETRIC_YCBCR) => DeclaredColour::Ycc,
         // JPEG is taken for YCbCr or CMYK unless it is declared to be RGB, which is left as it is.
@@ -95,6 +99,15 @@ pub(super) fn read(
         _ => None,
     };
     Ok(coding)
+}
+
+/// libvips stores YCbCr and calls it RGB. Others who use its compression code store RGB, and name themselves.
+fn is_jpeg_2000_of_libvips(source: &Source, directory: &Directory) -> Result<bool> {
+    let has = |tag| directory.find(tag).is_some();
+    Ok(directory.number(source, tag::COMPRESSION)? == Some(JPEG_2000_LOSSY)
+        && !has(tag::SOFTWARE)
+        && has(tag::ORIENTATION)
+        && has(tag::SAMPLE_FORMAT))
 }
 
 /// The value of a tag that has one for each sample.
