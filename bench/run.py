@@ -27,6 +27,8 @@ from workloads import WORKLOADS, find_picture, write
 ROOT = Path(__file__).resolve().parent.parent
 #: nvJPEG2000 decodes one image a call, so this many show its steady rate.
 PEER_BATCH = 1024
+#: The same for jxrlib on all cores.
+JXRLIB_BATCH = 256
 #: One thread is timed on one in so many of a workload's files.
 ONE_THREAD_SHARE = 32
 
@@ -86,7 +88,7 @@ def main() -> None:
 
     def gpu_peer_rate(name: str, batch: int) -> float | None:
         if name.endswith("-xr"):
-            return cpu_peer_rate(args.work / name, batch, os.cpu_count() or 1)
+            return cpu_peer_rate(args.work / name, min(batch, JXRLIB_BATCH), os.cpu_count() or 1)
         if name.endswith(("-jpg", "-ljp")):
             return nvidia_rate("nvjpeg", args.work, args.work / name, batch)
         return nvidia_rate("nvjpeg2k", args.work, args.work / name, min(batch, PEER_BATCH))

@@ -96,7 +96,7 @@ def test_a_lack_of_descriptors_is_not_skipped_as_damage(run):
     run("""
 import sys, types
 # Failures are sorted without PyTorch's help, so this runs where it is not installed.
-sys.modules["torch"] = types.SimpleNamespace(from_dlpack=np.from_dlpack)
+sys.modules["torch"] = types.SimpleNamespace(from_dlpack=np.from_dlpack, Tensor=np.ndarray)
 import wavelith.torch
 def batches(items):
     return list(wavelith.torch.batches(items, 2, decoder=decoder, on_error="skip"))

@@ -12,6 +12,7 @@ __all__ = [
     "DeviceMemory",
     "File",
     "HostMemory",
+    "ImageKind",
     "as_bfloat16",
     "as_copy",
     "cuda_device_count",
