@@ -86,6 +86,16 @@ def test_lazy_members_of_an_archive_are_read_by_many_threads(tmp_path):
             same(call.result(), wanted)
 
 
+def test_lazy_members_of_an_archive_are_read_in_turns(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name in "ab":
+            archive.writestr(name, Noise().getvalue()[6:])
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        files = [wavelith.open(archive.open(name), lazy=True) for name in "ab"]
+        for top, file in zip(range(0, 1200, 300), files * 2, strict=True):
+            same(file.read_region((0, top), (50, 50)).numpy(), NOISE[top : top + 50, :50])
+
+
 def test_a_lazy_file_object_that_fails_says_why():
     file = wavelith.open(source := Noise(), lazy=True)
     cases = [(OSError(errno.ETIMEDOUT, ""), TimeoutError, "timed out"), (KeyError("gone"), OSError, "KeyError: 'gone'")]

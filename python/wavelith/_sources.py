@@ -1,8 +1,10 @@
 """The sources that are more than a path or bytes: URLs, and file objects that are read on demand."""
 
 import os
+import sys
 import threading
 import weakref
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import IO, Any, TypeAlias
@@ -63,6 +65,16 @@ def pinned(source: Any, version: str | None) -> Any:
 #: One lock for each file object, by its `id`, however often it is opened.
 _locks: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
+#: These versions seek forward in a member of a zip archive from wherever another member has left the archive's file.
+_ZIP_SEEKS_ASTRAY = (3, 12) <= sys.version_info < (3, 12, 9) or (3, 13) <= sys.version_info < (3, 13, 2)
+
+
+def _seek(file: IO[bytes], position: int) -> None:
+    if _ZIP_SEEKS_ASTRAY and isinstance(file, zipfile.ZipExtFile):
+        while file.tell() < position and file.read(min(position - file.tell(), 1 << 24)):
+            pass
+    file.seek(position)
+
 
 class LazyFile:
     """A file object from a position on, which the decoder's threads read in turns."""
@@ -91,7 +103,7 @@ class LazyFile:
             raise OSError("a forked child shares the file object's position with its parent, so open it again")
         parts = []
         with self._lock:
-            self._file.seek(self._start + offset)
+            _seek(self._file, self._start + offset)
             while length > 0 and (part := self._file.read(length)):
                 parts.append(part)
                 length -= len(part)

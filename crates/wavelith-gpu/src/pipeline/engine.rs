@@ -1,5 +1,6 @@
 //! What a session keeps on and about its device.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use bytemuck::Pod;
@@ -16,7 +17,7 @@ use crate::stages::{Stages, pixels};
 
 #[derive(Debug)]
 pub struct Engine {
-    pub stages: Stages,
+    pub stages: Arc<Stages>,
     pub pixels: pixels::Programs,
     pub operator: pixels::operate::Operator,
     pub lanes: Lanes,

@@ -76,7 +76,7 @@ impl CudaDecoderSession {
                 let engine = engine.clone();
                 IdleTimer::start(move || engine.upgrade().iter().for_each(|engine| engine.on_idle()))
             },
-            stages: Stages::default(),
+            stages: Stages::of(context),
             pixels,
             operator: Default::default(),
             lanes,

@@ -7,7 +7,8 @@ mod jpeg;
 mod jxr;
 pub mod pixels;
 
-use std::sync::OnceLock;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use wavelith_codecs::Plan;
 use wavelith_core::{ErrorKind, ensure};
@@ -124,6 +125,24 @@ fn loaded<T>(slot: &OnceLock<T>, load: impl FnOnce() -> Result<T>) -> Result<&T>
     }
 }
 
+impl Stages {
+    /// Those that all sessions of a context share. Unloading a kernel would ruin a graph that another
+    /// library is capturing, so it waits for the last session to go.
+    pub fn of(context: &CudaContext) -> Arc<Self> {
+        static ALL: Mutex<BTreeMap<u64, Weak<Stages>>> = Mutex::new(BTreeMap::new());
+        let mut all = crate::lock(&ALL);
+        let stages = all.get(&context.id()).and_then(Weak::upgrade).unwrap_or_default();
+        all.retain(|_, stages| stages.strong_count() > 0);
+        all.insert(context.id(), Arc::downgrade(&stages));
+        stages
+    }
+
+    /// The kernel of the pixel operations.
+    pub fn operate(&self, context: &CudaContext) -> Result<&pixels::operate::Programs> {
+        loaded(&self.operate, || pixels::operate::Programs::load(context))
+    }
+}
+
 /// Gathers the stages into the types that the pipeline handles.
 macro_rules! stages {
     ($($field:ident::$stage:ident,)*) => {
@@ -139,9 +158,10 @@ macro_rules! stages {
             $($field: Vec<<$field::$stage as Stage>::Staged>,)*
         }
 
-        /// A session's stages, each loaded on first use.
+        /// The stages of a context, each loaded on first use.
         #[derive(Debug, Default)]
         pub struct Stages {
+            operate: OnceLock<pixels::operate::Programs>,
             $($field: OnceLock<$field::$stage>,)*
         }
 

@@ -127,6 +127,16 @@ fn a_dense_batch_can_pass_4_gib() {
 }
 
 #[test]
+fn kernels_stay_loaded_until_the_last_session_of_a_context_goes() {
+    let Some(sim) = cuda_sim::simulator() else { return };
+    let unused = session();
+    let used = CudaDecoderSession::from_context(unused.context()).unwrap();
+    used.decode_to_host(&plan("ht-gray.j2c")).unwrap();
+    assert!(!sim.calls(|| drop(used)).contains(&"cuCtxSynchronize"), "that would ruin a capture");
+    assert!(sim.calls(|| drop(unused)).contains(&"cuModuleUnload"));
+}
+
+#[test]
 fn a_codecs_kernels_are_loaded_on_first_use() {
     let Some(sim) = cuda_sim::simulator() else { return };
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();

@@ -217,10 +217,12 @@ fn sixteen_threads_share_a_session() {
     let seconds = std::env::var("WAVELITH_SOAK_SECONDS").map_or(1, |seconds| seconds.parse().unwrap());
     let shared: Vec<_> = fixtures().iter().map(|(name, _)| plan(name)).collect();
     let expected: Vec<_> = shared.iter().map(|plan| on_cpu(plan).unwrap()).collect();
+    // However slow the machine, each half meets every fixture, so the second needs no more memory.
+    let least_rounds = shared.len().div_ceil(16);
     let work = |thread: usize, time: Duration| {
         let start = Instant::now();
-        for round in (0..).take_while(|&round| round == 0 || start.elapsed() < time) {
-            let picks = [0, 17, 31].map(|offset| (7 * thread + 3 * round + offset) % shared.len());
+        for round in (0..).take_while(|&round| round < least_rounds || start.elapsed() < time) {
+            let picks = [0, 17, 31].map(|offset| (thread + 16 * round + offset) % shared.len());
             let fresh = plan(&fixtures()[picks[0]].0);
             let images =
                 session.decode_batch_to_host(&[&fresh, &shared[picks[1]], &shared[picks[2]]]).unwrap();

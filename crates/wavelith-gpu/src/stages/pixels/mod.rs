@@ -42,7 +42,7 @@ pub fn launch(wave: &mut Launcher, bundles: &[Staged]) -> Result<()> {
     }
     let (config, args) = operations.launch(table, wave.scratch, operate::OPERATE_THREADS, 1);
     if config.grid.volume() > 0 {
-        wave.launch_to_output(&engine.operator.programs(engine.context())?.operate, config, args)?;
+        wave.launch_to_output(&engine.stages.operate(engine.context())?.operate, config, args)?;
     }
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! The `operate` kernel: what it shares with the host, its tasks, and its tables on the device.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, Weak};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use bytemuck::{Zeroable, cast_slice};
 use wavelith_core::pixels::tone::{self, Curve};
 use wavelith_core::pixels::{Group, MAX_CURVES, Operations, Table, channels, icc, resize};
-use wavelith_cuda::{CudaContext, CudaDeviceBuffer, Result};
+use wavelith_cuda::{CudaDeviceBuffer, Result};
 
 use super::Surface;
 use super::shared::{Target, TaskArgs, WARP_SIZE};
@@ -87,17 +87,11 @@ type Uploaded = (Weak<[f32]>, CudaDeviceBuffer);
 /// What a session keeps for the pixel operations.
 #[derive(Debug, Default)]
 pub struct Operator {
-    programs: OnceLock<Programs>,
     /// The device's copy of each table, by the table's address, which the weak pointer keeps from reuse.
     tables: RwLock<HashMap<usize, Uploaded>>,
 }
 
 impl Operator {
-    /// The kernel, which is loaded on first use.
-    pub fn programs(&self, context: &CudaContext) -> Result<&Programs> {
-        crate::stages::loaded(&self.programs, || Programs::load(context))
-    }
-
     /// The device's copy of a table.
     pub fn table(&self, engine: &Engine, table: &Table) -> Result<CudaDeviceBuffer> {
         let key = table.as_ptr().addr();
