@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 import weakref
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import IO, Any, TypeAlias
@@ -70,7 +69,7 @@ _ZIP_SEEKS_ASTRAY = (3, 12) <= sys.version_info < (3, 12, 9) or (3, 13) <= sys.v
 
 
 def _seek(file: IO[bytes], position: int) -> None:
-    if _ZIP_SEEKS_ASTRAY and isinstance(file, zipfile.ZipExtFile):
+    if _ZIP_SEEKS_ASTRAY and (zipfile := sys.modules.get("zipfile")) and isinstance(file, zipfile.ZipExtFile):
         while file.tell() < position and file.read(min(position - file.tell(), 1 << 24)):
             pass
     file.seek(position)
