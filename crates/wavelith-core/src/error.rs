@@ -133,6 +133,9 @@ impl From<wavelith_cuda::CudaError> for Error {
         let kind = match error {
             _ if error.is_out_of_memory() => ErrorKind::OutOfMemory,
             wavelith_cuda::CudaError::InvalidArgument(_) => ErrorKind::InvalidArgument,
+            wavelith_cuda::CudaError::NoDriver { .. } => {
+                return Self::new(ErrorKind::Device, format!("{error}; the device `cpu` needs none"));
+            }
             _ => ErrorKind::Device,
         };
         Self::new(kind, error.to_string())

@@ -282,7 +282,8 @@ fn the_gpu_gives_the_same_files_and_never_falls_back() {
     }
     assert!(folder.ok("devices").contains("cuda:0"));
     let ran = folder.limited("export WAVELITH_CUDA_DRIVER=/nowhere", "decode in/a -o a.png --device cuda");
-    assert!(ran.status == 1 && ran.err.contains("driver") && !folder.0.join("a.png").exists(), "{}", ran.err);
+    assert!(ran.status == 1 && !folder.0.join("a.png").exists(), "{}", ran.err);
+    assert!(ran.err.contains("no CUDA driver") && ran.err.contains("`cpu`"), "{}", ran.err);
 
     for (line, device, images) in
         [("in --device cpu", "cpu", 14), ("in/b --batch 5 --stages --device cuda", "cuda:0", 5)]

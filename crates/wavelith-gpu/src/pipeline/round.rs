@@ -219,15 +219,13 @@ impl Round<'_> {
     ) -> Result<Option<(Entered<P>, usize)>> {
         match image {
             batch::Image::Whole(plan) => {
-                let held = self.sink.held_bytes(plan.borrow(), plan.borrow().assigned()?).iter().sum();
-                let crowded = self.census.count(index, plan.borrow(), held)?;
-                let words = self.admit(
-                    index,
-                    plan.borrow(),
-                    crowded.as_deref().unwrap_or(plan.borrow().assigned()?),
-                )?;
-                entry.outcome = Ok(plan.borrow().warnings().to_vec());
-                entry.faults = plan.borrow().assigned()?.faults;
+                let whole = plan.borrow();
+                let usual = whole.assigned()?;
+                let crowded =
+                    self.census.count(index, whole, self.sink.held_bytes(whole, usual).iter().sum())?;
+                let words = self.admit(index, whole, crowded.as_deref().unwrap_or(usual))?;
+                entry.outcome = Ok(whole.warnings().to_vec());
+                entry.faults = usual.faults;
                 Ok(Some((Entered { plan, crowded }, words)))
             }
             batch::Image::Pasted(pasted, warnings) => {
